@@ -1,0 +1,223 @@
+#include "base/team.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+namespace fastsvm {
+namespace {
+
+// How long an idle thread spins before it sleeps. Trades wasted cycles against the time that
+// waking takes, which is that of a whole round on a small problem.
+constexpr auto kSpinTime = std::chrono::microseconds(200);
+// How long a caller that waits for its helpers sleeps between polls of its host.
+constexpr auto kNapTime = std::chrono::milliseconds(10);
+
+template <class Ready>
+bool spin_until(const Ready& ready) {
+  const auto end = std::chrono::steady_clock::now() + kSpinTime;
+  for (int turn = 1; !ready(); ++turn) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+    if (turn % 64 != 0) continue;
+    if (std::chrono::steady_clock::now() > end) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+// The runtime allocates a thread's exception state on first use and aborts if it cannot. That
+// first use must not be the throwing of bad_alloc.
+void prepare_to_throw() {
+  volatile int pending = std::uncaught_exceptions();
+  static_cast<void>(pending);
+}
+
+}  // namespace
+
+class Pool {
+ public:
+  struct Loop {
+    Team& team;
+    Index tasks;
+    Team::Call function;
+    const void* body;
+    bool nested;
+    std::atomic<Index> next{0};
+    int slots = 1;    // Handed out so far. This and what follows are under the mutex.
+    int helpers = 0;  // Still inside.
+    std::exception_ptr error = nullptr;
+  };
+
+  // The pool is never destroyed, as its workers outlive main(). A forked child has none of the
+  // workers and perhaps a locked mutex, so it abandons the parent's pool for a new one.
+  static Pool& instance() {
+    static std::atomic<Pool*> current{nullptr};
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { current.store(nullptr); });
+    Pool* pool = current.load();
+    if (pool) return *pool;
+    auto fresh = std::make_unique<Pool>();
+    return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
+  }
+
+  void count_caller(int change) {
+    std::lock_guard lock(mutex_);
+    busy_ += change;
+    if (change < 0 && !loops_.empty()) announce();
+  }
+
+  void run(Loop& loop) {
+    Lock lock(mutex_);
+    hire(static_cast<int>(std::min<Index>(loop.team.threads_, loop.tasks)) - 1);
+    loops_.push_back(&loop);
+    announce();
+    work(loop, 0, lock);
+    loops_.erase(std::find(loops_.begin(), loops_.end(), &loop));
+    while (loop.helpers > 0) {
+      Loop* inner = loop.nested ? find_inner(loop.team) : nullptr;
+      if (inner) {
+        help(*inner, lock);
+      } else {
+        await_news(lock, &loop.team.monitor_);
+      }
+    }
+    if (loop.error) std::rethrow_exception(loop.error);
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void hire(int wanted) {
+    try {
+      for (; workers_ < wanted; ++workers_) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      // The system refuses more threads. The caller and the workers at hand do all the tasks.
+    }
+  }
+
+  void serve() {
+    prepare_to_throw();
+    Lock lock(mutex_);
+    for (;;) {
+      Loop* loop = find_any();
+      if (!loop) {
+        await_news(lock, nullptr);
+        continue;
+      }
+      Team& team = loop->team;
+      ++busy_, ++team.busy_;
+      help(*loop, lock);
+      --busy_, --team.busy_;
+    }
+  }
+
+  static bool has_room(const Loop& loop) {
+    return loop.slots < loop.team.threads_ && loop.next.load() < loop.tasks;
+  }
+
+  Loop* find_any() const {
+    for (Loop* loop : loops_) {
+      const Team& team = loop->team;
+      if (has_room(*loop) && team.busy_ < team.threads_ && busy_ < team.budget_) return loop;
+    }
+    return nullptr;
+  }
+
+  Loop* find_inner(const Team& team) const {
+    for (Loop* loop : loops_) {
+      if (&loop->team == &team && !loop->nested && has_room(*loop)) return loop;
+    }
+    return nullptr;
+  }
+
+  void help(Loop& loop, Lock& lock) {
+    ++loop.helpers;
+    work(loop, loop.slots++, lock);
+    --loop.helpers;
+    announce();
+  }
+
+  // Takes tasks until none is left, with the mutex released.
+  void work(Loop& loop, int slot, Lock& lock) {
+    lock.unlock();
+    try {
+      for (Index task; (task = loop.next.fetch_add(1)) < loop.tasks;) {
+        loop.team.monitor_.check();
+        loop.function(loop.body, task, slot);
+      }
+      acquire(lock);
+    } catch (const Interrupted&) {
+      acquire(lock);
+      // An interruption may be the mere echo of another thread's error, which takes precedence.
+      if (!loop.error) loop.error = std::current_exception();
+    } catch (...) {
+      acquire(lock);
+      loop.error = std::current_exception();
+      loop.team.monitor_.cancel();
+    }
+  }
+
+  // The mutex is held only for moments, so blocking on it would cost more than the wait.
+  static void acquire(Lock& lock) {
+    if (!spin_until([&] { return lock.try_lock(); })) lock.lock();
+  }
+
+  void announce() {
+    news_.fetch_add(1);
+    if (sleepers_ > 0) wake_.notify_all();
+  }
+
+  // Returns after the next announcement; with a monitor to poll, after a nap at the latest.
+  void await_news(Lock& lock, Monitor* monitor) {
+    const auto seen = news_.load();
+    const auto changed = [&] { return news_.load() != seen; };
+    lock.unlock();
+    if (monitor) monitor->poll();
+    spin_until(changed);
+    acquire(lock);
+    ++sleepers_;
+    if (monitor) {
+      wake_.wait_until(lock, std::chrono::system_clock::now() + kNapTime, changed);
+    } else {
+      wake_.wait(lock, changed);
+    }
+    --sleepers_;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::atomic<std::uint64_t> news_{0};
+  std::vector<Loop*> loops_;
+  int workers_ = 0;
+  int sleepers_ = 0;
+  int busy_ = 0;  // Callers inside the core, plus workers inside a loop.
+};
+
+Team::Team(const Limits& limits)
+    : monitor_(limits), pool_(Pool::instance()), threads_(limits.threads), budget_(limits.budget) {
+  prepare_to_throw();
+  pool_.count_caller(+1);
+}
+
+Team::~Team() { pool_.count_caller(-1); }
+
+void Team::dispatch(Index tasks, Call function, const void* body, bool nested) {
+  if (tasks > 1 && threads_ > 1) {
+    Pool::Loop loop{*this, tasks, function, body, nested};
+    pool_.run(loop);
+    return;
+  }
+  for (Index task = 0; task < tasks; ++task) {
+    monitor_.check();
+    function(body, task, 0);
+  }
+}
+
+}  // namespace fastsvm

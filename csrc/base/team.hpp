@@ -1,0 +1,65 @@
+// Parallel loops on the process-wide thread pool.
+//
+// Tasks go to whichever thread is free, so a result is reproducible only if the split into tasks
+// does not depend on the number of threads, and partial results are combined in task order.
+#pragma once
+
+#include "base/monitor.hpp"
+#include "base/types.hpp"
+
+namespace fastsvm {
+
+class Pool;
+
+// The threads of one call into the core: the caller, and pool workers while the budget allows.
+class Team {
+ public:
+  explicit Team(const Limits& limits);
+  ~Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  int threads() const { return threads_; }
+  Monitor& monitor() { return monitor_; }
+
+  // Calls body(task, slot) for each task below `tasks`, checking the monitor before each one. No
+  // two threads share a slot in one loop, and slot < threads(). A single task wakes no thread.
+  // The first exception cancels the call and is rethrown here. `body` starts no loop itself.
+  template <class Body>
+  void run(Index tasks, const Body& body) {
+    dispatch(tasks, &call<Body>, &body, false);
+  }
+
+  // As run(), for tasks that call run(). Threads that find no task left join those inner loops.
+  template <class Body>
+  void run_nested(Index tasks, const Body& body) {
+    dispatch(tasks, &call<Body>, &body, true);
+  }
+
+  // Calls body(first, last, slot) over [0, size) in pieces of `grain`.
+  template <class Body>
+  void run_ranges(Index size, Index grain, const Body& body) {
+    run(ceil_div(size, grain), [&](Index task, int slot) {
+      const Index first = task * grain;
+      body(first, size - first < grain ? size : first + grain, slot);
+    });
+  }
+
+ private:
+  friend class Pool;
+  using Call = void (*)(const void* body, Index task, int slot);
+
+  template <class Body>
+  static void call(const void* body, Index task, int slot) {
+    (*static_cast<const Body*>(body))(task, slot);
+  }
+  void dispatch(Index tasks, Call function, const void* body, bool nested);
+
+  Monitor monitor_;
+  Pool& pool_;
+  const int threads_;
+  const int budget_;
+  int busy_ = 1;  // Threads at work for this team. The pool's mutex guards it.
+};
+
+}  // namespace fastsvm

@@ -1,0 +1,24 @@
+// The table of hot loops for one instruction set, and the choice among the tables.
+#pragma once
+
+#include "simd/block_ops.hpp"
+#include "simd/tile_ops.hpp"
+
+namespace fastsvm::simd {
+
+struct Ops {
+  const char* name;
+  TileOps<float> tile32;
+  TileOps<double> tile64;
+  BlockOps<float> block32;
+  BlockOps<double> block64;
+};
+
+// The table in use: the best that the processor has, unless limit_level() lowered it.
+const Ops& ops();
+
+// Uses no level above the one named ("baseline", "avx2" or "avx512"). False if the name is
+// unknown. Call it before any other function of the core.
+bool limit_level(const char* name);
+
+}  // namespace fastsvm::simd

@@ -1,0 +1,4 @@
+# cython: auto_pickle=False
+"""Bindings of the solvers. They share one module because they share one thread pool."""
+
+include "runtime.pxi"

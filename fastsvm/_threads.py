@@ -1,0 +1,63 @@
+"""How many threads the compiled core may use."""
+
+import os
+from functools import cache
+
+import joblib
+import threadpoolctl
+
+from fastsvm._version import __version__
+
+# More threads than this cannot help any solver, and each one reserves a stack.
+_MOST_THREADS = 256
+
+
+class _PoolController(threadpoolctl.LibController):
+    """Lets `threadpoolctl.threadpool_limits` cap the core's pool."""
+
+    user_api = "fastsvm"
+    internal_api = "fastsvm"
+    filename_prefixes = ("_fastsvm_solvers",)
+    limit = _MOST_THREADS
+
+    def get_num_threads(self) -> int:
+        return available_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        # Leaving a `threadpool_limits` block sets the count read on entry. That lifts the cap, so
+        # that a later change of affinity or environment still counts.
+        lifted = num_threads >= _allowed_by_system()
+        _PoolController.limit = _MOST_THREADS if lifted else max(1, num_threads)
+
+    def get_version(self) -> str:
+        return __version__
+
+
+threadpoolctl.register(_PoolController)
+
+
+@cache
+def _cores_within_quota(affinity: int) -> int:
+    """Read the cgroup quota once for each size of the affinity mask; it takes several files."""
+    return min(affinity, joblib.cpu_count())
+
+
+def _allowed_by_system() -> int:
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = _cores_within_quota(affinity or 1)
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(requested)) if requested.isdecimal() and int(requested) > 0 else cores
+
+
+def available_threads() -> int:
+    """Count the cores that affinity, the cgroup, OMP_NUM_THREADS and threadpoolctl all allow."""
+    return min(_allowed_by_system(), _PoolController.limit)
+
+
+def threads_and_budget(n_jobs: int | None) -> tuple[int, int]:
+    """Return the threads for one call, and the total that it shares with concurrent calls."""
+    available = available_threads()
+    if n_jobs is None:
+        return available, available
+    threads = min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, available + 1 + int(n_jobs))
+    return threads, max(threads, available)

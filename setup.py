@@ -1,0 +1,72 @@
+"""Build the compiled core. Everything else is declared in pyproject.toml."""
+
+import os
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from glob import glob
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# No -ffast-math and no -march=native. Only the SIMD units may fuse a multiply with an add, so
+# that the scalar code rounds alike on every platform.
+FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-pthread", "-fno-math-errno"]
+X86_LEVELS = {
+    "level_avx2.cpp": ["-mavx2", "-mfma"],
+    "level_avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
+}
+
+
+def flags_for(source: str) -> list[str]:
+    """Return the compiler flags that are particular to one source file."""
+    path = Path(source)
+    flags = ["-ffp-contract=fast" if path.name.startswith("level_") else "-ffp-contract=off"]
+    if sysconfig.get_platform().endswith("x86_64"):
+        flags += X86_LEVELS.get(path.name, [])
+    if path.parts[0] == "csrc":
+        flags += ["-Wall", "-Wextra", "-Wshadow"]
+        if os.environ.get("FASTSVM_WERROR"):
+            flags.append("-Werror")
+    return flags
+
+
+class BuildPerFile(build_ext):
+    """Compile the files of an extension side by side, each with its own flags."""
+
+    def build_extensions(self) -> None:
+        compile_files = self.compiler.compile
+
+        def compile_each(sources, *, extra_postargs, **options):
+            def compile_one(source):
+                flags = [*extra_postargs, *flags_for(source)]
+                return compile_files([source], extra_postargs=flags, **options)[0]
+
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return list(pool.map(compile_one, sources))
+
+        self.compiler.compile = compile_each
+        super().build_extensions()
+
+
+def extension(name: str, folders: list[str]) -> Extension:
+    """Describe the module `fastsvm._core.<name>`, which binds these folders of csrc."""
+    sources = sorted(file for folder in folders for file in glob(f"csrc/{folder}/*.cpp"))
+    return Extension(
+        f"fastsvm._core.{name}",
+        [f"fastsvm/_core/{name}.pyx", *sources],
+        depends=sorted(glob("csrc/*/*.hpp")),
+        include_dirs=["csrc"],
+        language="c++",
+        extra_compile_args=FLAGS,
+        extra_link_args=["-pthread"],
+    )
+
+
+EXTENSIONS = [extension("_fastsvm_solvers", ["base", "simd", "kernel", "smo", "linear"])]
+
+setup(
+    ext_modules=cythonize(EXTENSIONS, build_dir="build/cython", language_level=3),
+    cmdclass={"build_ext": BuildPerFile},
+)
