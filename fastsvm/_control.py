@@ -1,0 +1,123 @@
+"""What governs a running fit (threads, deadline, progress bar), and how its end is reported."""
+
+import inspect
+import math
+import os
+import time
+import warnings
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from fastsvm._threads import threads_and_budget
+
+
+class Status(IntEnum):
+    """Why a solver ended. The values are those of `Status` in csrc/base/monitor.hpp."""
+
+    CONVERGED = 0
+    MAX_ITER = 1
+    MAX_TIME = 2
+    STALLED = 3
+
+
+class Control:
+    """The threads and the deadline of one fit or prediction; as a context, its progress bar too."""
+
+    def __init__(self, n_jobs: int | None = None, max_time: float | None = None) -> None:
+        self.threads, self.budget = threads_and_budget(n_jobs)
+        self._deadline = time.monotonic() + (math.inf if max_time is None else float(max_time))
+        self._bar: Any = None
+        self._label: str | None = None
+        self._tol = 0.0
+        self._steps: int | None = None
+        self._first_gap = 0.0
+
+    @classmethod
+    def for_fit(cls, estimator: Any, steps: int | None = None) -> Self:
+        """Read an estimator's checked arguments, and start the clock.
+
+        The bar follows the gap's way down to `tol` or, if `steps` is given, calls to `advance`.
+        """
+        control = cls(getattr(estimator, "n_jobs", None), estimator.max_time)
+        control._label = type(estimator).__name__ if estimator.verbose else None
+        control._tol, control._steps = estimator.tol, steps
+        return control
+
+    def __enter__(self) -> Self:
+        if self._label is not None:
+            from tqdm import tqdm  # Only verbose fits pay for the import.
+
+            layout = "{desc}: {percentage:3.0f}%|{bar}| elapsed {elapsed}{postfix}"
+            self._bar = tqdm(desc=self._label, total=self._steps or 1.0, bar_format=layout)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def expired(self) -> bool:
+        return self.seconds_left() <= 0
+
+    def report(self, gap: float) -> None:
+        """Show the latest gap. The compiled solvers call this about 25 times a second."""
+        if self._bar is None or not math.isfinite(gap):
+            return
+        self._bar.set_postfix_str(f"gap {gap:.2e}", refresh=False)
+        if self._steps is None:
+            self._first_gap = max(self._first_gap, gap)
+            left = 0.0
+            if gap > self._tol > 0:
+                left = math.log(gap / self._tol) / math.log(self._first_gap / self._tol)
+            self._bar.n = 1.0 - left
+        self._bar.update(0)
+
+    def advance(self, steps: int = 1) -> None:
+        if self._bar is not None and self._steps is not None:
+            self._bar.update(steps)
+
+
+_CAUSES = {
+    Status.MAX_ITER: "it reached max_iter={model.max_iter}. Raise max_iter, or scale the features",
+    Status.MAX_TIME: "it reached max_time={model.max_time}. Allow more time, or scale the features",
+    Status.STALLED: (
+        "it stopped making progress. The problem is probably ill-conditioned: scale the features "
+        "(StandardScaler), regularise more strongly or raise tol"
+    ),
+}
+
+
+def certify(
+    model: Any, objective: ArrayLike, gap: ArrayLike, status: ArrayLike, cause: str | None = None
+) -> None:
+    """Set `objective_`, `optimality_gap_` and `converged_`, and warn if a gap exceeds `tol`.
+
+    The arrays hold one entry for each subproblem. `cause` replaces the usual reading of `status`.
+    """
+    model.objective_ = np.atleast_1d(np.array(objective, dtype=np.float64))
+    model.optimality_gap_ = gaps = np.atleast_1d(np.array(gap, dtype=np.float64))
+    model.converged_ = bool(np.all(gaps <= model.tol))
+    if model.converged_:
+        return
+    worst = int(np.argmax(gaps))
+    ending = Status(np.atleast_1d(status)[worst])
+    cause = cause or _CAUSES.get(ending, _CAUSES[Status.STALLED]).format(model=model)
+    warn_unconverged(
+        f"{type(model).__name__} ended with optimality gap {gaps[worst]:.3g}, above "
+        f"tol={model.tol:g}: {cause}."
+    )
+
+
+def warn_unconverged(message: str) -> None:
+    """Issue a ConvergenceWarning at the first line outside this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

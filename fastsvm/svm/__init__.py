@@ -1,0 +1,1 @@
+"""Support vector machines, under the names that `sklearn.svm` gives them."""

@@ -1,0 +1,55 @@
+"""Data and process helpers that the tests share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+DATA = Path(os.environ.get("FASTSVM_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+
+
+def blobs(n=60, k=2, d=3, sep=2.0):
+    """Return k unit Gaussian classes whose means are `sep` apart in every feature."""
+    y = np.arange(n) % k
+    return np.random.default_rng(0).normal(size=(n, d)) + sep * y[:, None], y
+
+
+def data_file(name):
+    """Return the path of a public data file, or skip the test if it is absent."""
+    if not (DATA / name).exists():
+        pytest.skip(f"needs the public data file {name}; set FASTSVM_DATA to its folder")
+    return DATA / name
+
+
+def public_data(name):
+    """Return X_train, y_train, X_test, y_test of a public data set, or skip the test."""
+    with np.load(data_file(f"{name}.npz")) as file:
+
+        def matrix(key):
+            if key in file:
+                return file[key].astype(np.float64)
+            parts = tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr"))
+            return sp.csr_matrix(parts, shape=tuple(file[f"{key}_shape"]), dtype=np.float64)
+
+        return matrix("X_train"), file["y_train"], matrix("X_test"), file["y_test"]
+
+
+def run_python(code, timeout=120, **environment):
+    """Run a program in a fresh interpreter outside the checkout, and return what it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            cwd=folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
