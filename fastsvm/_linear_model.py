@@ -1,0 +1,83 @@
+"""Prediction from ``coef_`` and ``intercept_``, shared by every linear model."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from fastsvm._base import Classifier
+from fastsvm._inputs import Floats, Matrix, check_X
+
+# Entries in a block of rows: enough for an efficient product, few enough to stay in cache.
+_BLOCK_ENTRIES = 1 << 19
+
+
+def row_blocks(n_rows: int, n_features: int, entries: int = _BLOCK_ENTRIES) -> Iterator[slice]:
+    """Cut the rows into blocks of about `entries` entries, so that temporaries stay small."""
+    step = max(1, entries // max(1, n_features))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def project(X: Matrix, coef: Any) -> Floats:
+    """Return ``X @ coef.T`` as a float64 array, for dense or sparse operands."""
+    if sp.issparse(X):
+        product = X @ coef.T
+        return product.toarray() if sp.issparse(product) else product
+    if X.dtype == np.float64 and not sp.issparse(coef):
+        return X @ coef.T
+    # NumPy would convert all of X at once, and SciPy would copy it.
+    return np.concatenate([X[rows].astype(np.float64) @ coef.T for rows in row_blocks(*X.shape)])
+
+
+def linear_scores(model: Any, X: Any) -> Floats:
+    """Validate `X` and return ``X @ coef_.T + intercept_``: flat if ``coef_`` has one row."""
+    check_is_fitted(model, "coef_")
+    scores = project(check_X(model, X), model.coef_) + model.intercept_
+    return scores.ravel() if scores.ndim == 2 and scores.shape[1] == 1 else scores
+
+
+def best_classes(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    """Return each row's highest-scoring class; a flat score is positive for the second class."""
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+class LinearClassifier(Classifier):
+    """A classifier whose scores are linear in the features."""
+
+    classes_: NDArray[Any]
+    coef_: Any
+    intercept_: Any
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the scores, of shape (n_samples, n_classes).
+
+        With two classes the shape is (n_samples,), and a positive score means ``classes_[1]``.
+        """
+        return linear_scores(self, X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the class with the highest score for each row of `X`."""
+        scores = self.decision_function(X)
+        return best_classes(self.classes_, scores)
+
+
+class SparseCoefMixin:
+    """Lets a fitted linear model keep ``coef_`` as a sparse matrix."""
+
+    coef_: Any
+
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a CSR matrix, which saves memory when most of it is zero."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store ``coef_`` as an array again."""
+        check_is_fitted(self, "coef_")
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
