@@ -1,0 +1,26 @@
+"""The suites, in the order in which they run and print.
+
+A suite is a module with a `TITLE`, a list of `WORKLOADS`, and `report(results, machine)`, which
+turns its stored records into blocks of Markdown. To add one, write the module and name it here.
+"""
+
+from importlib import import_module
+
+_NAMES = [
+    "kernel",
+    "held_out",
+    "corners",
+    "latency",
+    "threads",
+    "probability",
+    "linear",
+    "linear_scaling",
+    "numpy_models",
+    "search",
+    "parser",
+    "full_size",
+]
+SUITES = {name.replace("_", "-"): import_module(f"suites.{name}") for name in _NAMES}
+
+# Suites that run only when `--suite` names them.
+ON_REQUEST = ["full-size"]

@@ -1,0 +1,71 @@
+"""What a suite is made of: workloads, and the entries that compete in each."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from data import Source, Split, as_float64, stand_in
+from isolate import Probe
+
+OURS = "fastsvm"
+# Each library's import name, and the distribution that provides it.
+LIBRARIES = {
+    OURS: "fastsvm",
+    "sklearn": "scikit-learn",
+    "sklearnex": "scikit-learn-intelex",
+    "liblinear": "liblinear-official",
+}
+_PEER_MODULES = {
+    "LogisticRegression": "linear_model",
+    "LinearDiscriminantAnalysis": "discriminant_analysis",
+    "QuadraticDiscriminantAnalysis": "discriminant_analysis",
+}
+WARM_UP_ROWS = 200
+
+Task = Callable[[Split, Probe], None]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One measurement of a workload. It is stored under `label`, or else under `library`."""
+
+    library: str
+    task: Task
+    label: str | None = None
+    slow: bool = False  # Takes many minutes, so it runs only on request.
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    prepare: Callable[[Source], Split]
+    entries: Sequence[Entry]
+    target: float | None = None
+    cap: float | None = None  # Seconds for each timed call of every library, ours too.
+    repeat_seconds: float = 1.0  # A call is repeated as often as fits in this time.
+
+    def load(self, source: Source) -> Split:
+        return as_float64(self.prepare(source))
+
+
+def estimator(library: str, name: str, **arguments: Any) -> Any:
+    module = library if library == OURS else f"{library}.{_PEER_MODULES.get(name, 'svm')}"
+    return getattr(importlib.import_module(module), name)(**arguments)
+
+
+def timed_fit(make: Callable[[], Any], data: Split, probe: Probe) -> Any:
+    """Warm the library up on a small, easy problem in the same container, then time `fit`."""
+    easy = stand_in("magic", WARM_UP_ROWS)
+    easy = easy.map(sp.csr_matrix) if sp.issparse(data.X) else easy
+    model = make()
+    mild = {name: 1.0 for name in ("C", "gamma") if name in model.get_params()}
+    model.set_params(**mild).fit(easy.X, easy.y).predict(easy.X_test)
+    probe.note(rows=data.X.shape[0], features=data.X.shape[1])
+    return probe.time("fit", lambda: make().fit(data.X, data.y))
+
+
+def accuracy(predictions: np.ndarray, data: Split) -> float:
+    return float(np.mean(predictions == data.y_test))
