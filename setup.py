@@ -17,6 +17,9 @@ X86_LEVELS = {
     "level_avx2.cpp": ["-mavx2", "-mfma"],
     "level_avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
 }
+# The bindings use only Python 3.11's stable ABI, so one wheel serves every later version.
+# Free-threaded Pythons have no such ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def flags_for(source: str) -> list[str]:
@@ -29,6 +32,8 @@ def flags_for(source: str) -> list[str]:
         flags += ["-Wall", "-Wextra", "-Wshadow"]
         if os.environ.get("FASTSVM_WERROR"):
             flags.append("-Werror")
+    elif STABLE_ABI:
+        flags.append("-DPy_LIMITED_API=0x030B0000")
     return flags
 
 
@@ -49,6 +54,13 @@ class BuildPerFile(build_ext):
         self.compiler.compile = compile_each
         super().build_extensions()
 
+    def copy_extensions_to_source(self) -> None:
+        # Python prefers a module built for its own version, however old, to an abi3 one.
+        for module in self.extensions:
+            stem = module.name.replace(".", "/")
+            Path(stem + sysconfig.get_config_var("EXT_SUFFIX")).unlink(missing_ok=True)
+        super().copy_extensions_to_source()
+
 
 def extension(name: str, folders: list[str]) -> Extension:
     """Describe the module `fastsvm._core.<name>`, which binds these folders of csrc."""
@@ -61,12 +73,17 @@ def extension(name: str, folders: list[str]) -> Extension:
         language="c++",
         extra_compile_args=FLAGS,
         extra_link_args=["-pthread"],
+        py_limited_api=STABLE_ABI,
     )
 
 
-EXTENSIONS = [extension("_fastsvm_solvers", ["base", "simd", "kernel", "smo", "linear"])]
+EXTENSIONS = [
+    extension("_fastsvm_solvers", ["base", "simd", "kernel", "smo", "linear"]),
+    extension("_fastsvm_text", ["io"]),
+]
 
 setup(
     ext_modules=cythonize(EXTENSIONS, build_dir="build/cython", language_level=3),
     cmdclass={"build_ext": BuildPerFile},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

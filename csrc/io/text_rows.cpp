@@ -1,0 +1,194 @@
+#include "io/text_rows.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+#include <stdexcept>
+
+#include "io/decimal.hpp"
+
+// Every scan below stops at a line's '\n', so none needs to know where the text ends.
+
+namespace fastsvm::io {
+namespace {
+
+// How much of a bad field an error message quotes.
+constexpr int kQuotedBytes = 40;
+
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
+bool ends_row(char c) { return c == '\n' || c == '#'; }
+bool ends_field(char c) { return is_blank(c) || ends_row(c); }
+
+const char* skip_blanks(const char* p) {
+  while (is_blank(*p)) ++p;
+  return p;
+}
+
+bool field_has(const char* p, char wanted) {
+  while (!ends_field(*p) && *p != wanted) ++p;
+  return *p == wanted;
+}
+
+// Escapes all but printable ASCII, so that look-alike and invisible characters show.
+std::string quoted(const char* p) {
+  std::string text = "'";
+  for (int n = 0; !ends_field(p[n]); ++n) {
+    if (n == kQuotedBytes) return text + "...'";
+    const auto byte = static_cast<unsigned char>(p[n]);
+    char shown[5];
+    std::snprintf(shown, sizeof shown, byte < 32 || byte > 126 ? "\\x%02x" : "%c", byte);
+    text += shown;
+  }
+  return text + "'";
+}
+
+[[noreturn]] void refuse(const std::string& cause) { throw std::invalid_argument(cause); }
+
+[[noreturn]] void refuse_number(const std::string& subject, const char* field) {
+  std::string hint;
+  if (field_has(field, '\0')) {
+    hint = "; the file must be ASCII or UTF-8 text, or be named .gz, .bz2 or .xz if compressed";
+  } else if (field_has(field, ',') || field_has(field, ';')) {
+    hint = "; separate fields with spaces, give one label a row, and use a decimal point";
+  }
+  refuse(subject + " " + quoted(field) + " is not a finite number" + hint);
+}
+
+// Returns the end of the field, or null unless all of it is one finite number.
+const char* read_finite(const char* p, double& value) {
+  p = read_decimal(p, value);
+  return p && ends_field(*p) && std::isfinite(value) ? p : nullptr;
+}
+
+const char* skip_query_id(const char* p) {
+  if (p[0] != 'q' || p[1] != 'i' || p[2] != 'd' || p[3] != ':') return p;
+  double ignored;
+  const char* const end = read_finite(p + 4, ignored);
+  if (!end) refuse_number("the value in", p);
+  return skip_blanks(end);
+}
+
+}  // namespace
+
+void RowParser::parse(const char* text, Index size) {
+  if (size > 0 && text[size - 1] != '\n') throw std::logic_error("A block must end a line.");
+  targets.clear();
+  values.clear();
+  indices.clear();
+  row_ends.clear();
+  for (const char* p = text; p != text + size; ++p) {
+    ++lines;
+    p = skip_blanks(p);
+    if (!ends_row(*p)) p = parse_entries(skip_query_id(parse_targets(p)));
+    while (*p != '\n') ++p;
+  }
+}
+
+const char* RowParser::parse_targets(const char* p) {
+  for (Index k = 0; k < layout_.targets; ++k) {
+    double target;
+    const char* const end = read_finite(p, target);
+    if (!end) {
+      const bool absent = ends_row(*p) || (field_has(p, ':') && !field_has(p, ','));
+      if (!absent) refuse_number("the label", p);
+      if (layout_.targets == 1) refuse("there is no label before " + quoted(p));
+      refuse("the row starts with " + std::to_string(k) + " numbers, where " +
+             std::to_string(layout_.targets) + " are needed");
+    }
+    targets.push_back(target);
+    p = skip_blanks(end);
+  }
+  return p;
+}
+
+const char* RowParser::parse_entries(const char* p) {
+  const std::size_t first = values.size();
+  const Index lowest = layout_.first_index;
+  const Index highest =
+      columns_ < 0 ? kLargestIndex : std::min(kLargestIndex, columns_ - 1 + lowest);
+  Index last = -1;
+  bool ascending = true, zeros = false;
+  while (!ends_row(*p)) {
+    const char* const entry = p;
+    Index index = 0;
+    for (; is_digit(*p); ++p) index = std::min(index * 10 + (*p - '0'), kLargestIndex + 1);
+    if (p == entry || *p != ':') {
+      refuse(quoted(entry) + " is not of the form index:value, with digits for the index");
+    }
+    if (index < lowest || index > highest) refuse_index(entry, index);
+    double value;
+    p = read_finite(p + 1, value);
+    if (!p) refuse_number("the value in", entry);
+    ascending &= index > last;
+    zeros |= value == 0;
+    last = std::max(last, index);
+    indices.push_back(static_cast<std::int32_t>(index - lowest));
+    values.push_back(value);
+    p = skip_blanks(p);
+  }
+  if (!ascending) sort_row(first);
+  if (zeros) drop_zeros(first);
+  width = std::max(width, last + 1 - lowest);
+  entries_ += static_cast<Index>(values.size() - first);
+  row_ends.push_back(entries_);
+  return p;
+}
+
+void RowParser::refuse_index(const char* entry, Index index) const {
+  const std::string subject = "the index in " + quoted(entry);
+  if (index < layout_.first_index) {
+    refuse(subject + " is 0, but indices start at 1; pass zero_based=True if this file's do not");
+  }
+  if (index > kLargestIndex) {
+    refuse(subject + " is above the format's limit of " + std::to_string(kLargestIndex));
+  }
+  refuse(subject + " lies beyond n_features=" + std::to_string(columns_));
+}
+
+void RowParser::sort_row(std::size_t first) {
+  unsorted_.clear();
+  for (std::size_t k = first; k < values.size(); ++k) unsorted_.emplace_back(indices[k], values[k]);
+  std::sort(unsorted_.begin(), unsorted_.end());
+  for (std::size_t k = 0; k < unsorted_.size(); ++k) {
+    const auto [column, value] = unsorted_[k];
+    if (k > 0 && column == unsorted_[k - 1].first) {
+      refuse("index " + std::to_string(column + layout_.first_index) + " is repeated");
+    }
+    indices[first + k] = column;
+    values[first + k] = value;
+  }
+}
+
+void RowParser::drop_zeros(std::size_t first) {
+  std::size_t kept = first;
+  for (std::size_t k = first; k < values.size(); ++k) {
+    indices[kept] = indices[k];
+    values[kept] = values[k];
+    kept += values[k] != 0;
+  }
+  indices.resize(kept);
+  values.resize(kept);
+}
+
+std::string format_rows(const Layout& layout, Index rows, const double* targets,
+                        const Index* indptr, const Index* indices, const double* values) {
+  std::string text;
+  for (Index row = 0; row < rows; ++row) {
+    for (Index k = 0; k < layout.targets; ++k) {
+      if (k > 0) text += ' ';
+      append_decimal(text, targets[row * layout.targets + k]);
+    }
+    for (Index k = indptr[row]; k < indptr[row + 1]; ++k) {
+      char prefix[24] = " ";
+      char* end = std::to_chars(prefix + 1, prefix + 22, indices[k] + layout.first_index).ptr;
+      *end++ = ':';
+      text.append(prefix, end - prefix);
+      append_decimal(text, values[k]);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace fastsvm::io
