@@ -17,6 +17,11 @@ struct Ops {
 // The table in use: the best that the processor has, unless limit_level() lowered it.
 const Ops& ops();
 
+inline const TileOps<float>& tile_ops(float) { return ops().tile32; }
+inline const TileOps<double>& tile_ops(double) { return ops().tile64; }
+inline const BlockOps<float>& block_ops(float) { return ops().block32; }
+inline const BlockOps<double>& block_ops(double) { return ops().block64; }
+
 // Uses no level above the one named ("baseline", "avx2" or "avx512"). False if the name is
 // unknown. Call it before any other function of the core.
 bool limit_level(const char* name);

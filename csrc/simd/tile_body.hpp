@@ -1,13 +1,280 @@
+// The bodies of TileOps.
 #pragma once
 
+#include "simd/elementary.hpp"
 #include "simd/tile_ops.hpp"
 #include "simd/vector.hpp"
 
 namespace fastsvm::simd::FASTSVM_LEVEL {
 
+// A packed panel is a run of strips, each depth × kStrip. Six rows of a strip make twelve
+// accumulators, which with their operands fill the sixteen registers of AVX2.
+template <class T>
+inline constexpr int kStrip = 2 * kLanes<T>;
+inline constexpr int kStripRows = 6;
+// The other loops take this many vectors a step, to hide the latency of their arithmetic.
+inline constexpr int kStepVectors = 4;
+template <class T>
+inline constexpr int kStep = kStepVectors * kLanes<T>;
+
+template <class T>
+FASTSVM_INLINE int whole_steps(int lanes) {
+  return (lanes + kStep<T> - 1) / kStep<T> * kStep<T>;
+}
+
+// Copies a square of 16 bytes a side, transposed.
+FASTSVM_INLINE void transpose(const float* const* rows, Index k, float* to) {
+  typedef float Quad __attribute__((vector_size(16)));
+  Quad r[4];
+  FASTSVM_UNROLL
+  for (int i = 0; i < 4; ++i) __builtin_memcpy(&r[i], rows[i] + k, 16);
+  const Quad a = {r[0][0], r[1][0], r[0][1], r[1][1]}, b = {r[2][0], r[3][0], r[2][1], r[3][1]};
+  const Quad c = {r[0][2], r[1][2], r[0][3], r[1][3]}, d = {r[2][2], r[3][2], r[2][3], r[3][3]};
+  const Quad columns[4] = {{a[0], a[1], b[0], b[1]},
+                           {a[2], a[3], b[2], b[3]},
+                           {c[0], c[1], d[0], d[1]},
+                           {c[2], c[3], d[2], d[3]}};
+  FASTSVM_UNROLL
+  for (int i = 0; i < 4; ++i) __builtin_memcpy(to + i * kStrip<float>, &columns[i], 16);
+}
+
+FASTSVM_INLINE void transpose(const double* const* rows, Index k, double* to) {
+  typedef double Pair __attribute__((vector_size(16)));
+  Pair a, b;
+  __builtin_memcpy(&a, rows[0] + k, 16);
+  __builtin_memcpy(&b, rows[1] + k, 16);
+  const Pair first = {a[0], b[0]}, second = {a[1], b[1]};
+  __builtin_memcpy(to, &first, 16);
+  __builtin_memcpy(to + kStrip<double>, &second, 16);
+}
+
+template <class T>
+void pack(const T* const* targets, int lanes, Index depth, T* panel) {
+  constexpr int kSide = 16 / sizeof(T);
+  for (int first = 0; first < whole_steps<T>(lanes); first += kStrip<T>) {
+    const T* rows[kStrip<T>];
+    for (int lane = 0; lane < kStrip<T>; ++lane) rows[lane] = targets[first + lane];
+    T* to = panel + first * depth;
+    Index k = 0;
+    for (; k + kSide <= depth; k += kSide, to += kSide * kStrip<T>) {
+      FASTSVM_UNROLL
+      for (int lane = 0; lane < kStrip<T>; lane += kSide) transpose(rows + lane, k, to + lane);
+    }
+    for (; k < depth; ++k, to += kStrip<T>) {
+      for (int lane = 0; lane < kStrip<T>; ++lane) to[lane] = rows[lane][k];
+    }
+  }
+}
+
+template <class T, Pairing kPairing>
+FASTSVM_INLINE Vec<T> add_pairing(Vec<T> sum, Vec<T> x, Vec<T> z) {
+  if constexpr (kPairing == Pairing::kProduct) return sum + x * z;
+  const Mask<T> sign = (Mask<T>)x & (Mask<T>)splat(T(-0.0));
+  return sum + min(max((Vec<T>)((Mask<T>)z ^ sign), Vec<T>{}), abs<T>(x));
+}
+
+// Adds features [first, last) of kRows sources against one strip to the tile.
+template <class T, Pairing kPairing, int kRows>
+FASTSVM_INLINE void pair_strip(const T* const* sources, const T* strip, Index first, Index last,
+                               T* tile) {
+  Vec<T> left[kRows] = {}, right[kRows] = {};
+  Index k = first;
+  do {
+    const Vec<T> z_left = load(strip + k * kStrip<T>);
+    const Vec<T> z_right = load(strip + k * kStrip<T> + kLanes<T>);
+    FASTSVM_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Vec<T> x = splat(sources[r][k]);
+      left[r] = add_pairing<T, kPairing>(left[r], x, z_left);
+      right[r] = add_pairing<T, kPairing>(right[r], x, z_right);
+    }
+  } while (++k < last);
+  FASTSVM_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    T* to = tile + r * kTileLanes;
+    store(to, first ? left[r] + load(to) : left[r]);
+    store(to + kLanes<T>, first ? right[r] + load(to + kLanes<T>) : right[r]);
+  }
+}
+
+template <class T, Pairing kPairing, int kRows>
+__attribute__((noinline)) void pair_strips(const T* const* sources, const T* panel, Index depth,
+                                           int lanes, T* tile) {
+  const T* rows[kRows];
+  for (int r = 0; r < kRows; ++r) rows[r] = sources[r];
+  for (Index first = 0; first < depth; first += kDepthBlock) {
+    const Index last = depth - first < kDepthBlock ? depth : first + kDepthBlock;
+    for (int lane = 0; lane < lanes; lane += kStrip<T>) {
+      pair_strip<T, kPairing, kRows>(rows, panel + lane * depth, first, last, tile + lane);
+    }
+  }
+}
+
+template <class T, Pairing kPairing>
+void pair_dense_as(const T* const* sources, const T* panel, Index depth, Extent extent, T* tile) {
+  const int lanes = whole_steps<T>(extent.lanes);
+  for (int r = 0; r < extent.rows; r += kStripRows) {
+    const int left = extent.rows - r;
+    const auto pair = left > 4   ? pair_strips<T, kPairing, kStripRows>
+                      : left > 2 ? pair_strips<T, kPairing, 4>
+                                 : pair_strips<T, kPairing, 2>;
+    pair(sources + r, panel, depth, lanes, tile + r * kTileLanes);
+  }
+}
+
+template <class T>
+void pair_dense(Pairing pairing, const T* const* sources, const T* panel, Index depth,
+                Extent extent, T* tile) {
+  const auto pair = pairing == Pairing::kProduct ? pair_dense_as<T, Pairing::kProduct>
+                                                 : pair_dense_as<T, Pairing::kOverlap>;
+  pair(sources, panel, depth, extent, tile);
+}
+
+template <class T, Pairing kPairing>
+void pair_sparse_as(const SparseRow<T>* sources, const T* panel, const std::int32_t* slots,
+                    Extent extent, T* tile) {
+  constexpr int kVectors = kTileLanes / kLanes<T> < 8 ? kTileLanes / kLanes<T> : 8;
+  for (int lane = 0; lane < extent.lanes; lane += kVectors * kLanes<T>) {
+    for (int r = 0; r < extent.rows; ++r) {
+      const SparseRow<T> row = sources[r];
+      Vec<T> sums[kVectors] = {};
+      for (Index k = 0; k < row.size; ++k) {
+        const T* z = panel + Index{slots[row.columns[k]]} * kTileLanes + lane;
+        const Vec<T> x = splat(row.values[k]);
+        FASTSVM_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          sums[v] = add_pairing<T, kPairing>(sums[v], x, load(z + v * kLanes<T>));
+        }
+      }
+      FASTSVM_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        store(tile + r * kTileLanes + lane + v * kLanes<T>, sums[v]);
+      }
+    }
+  }
+}
+
+template <class T>
+void pair_sparse(Pairing pairing, const SparseRow<T>* sources, const T* panel,
+                 const std::int32_t* slots, Extent extent, T* tile) {
+  const auto pair = pairing == Pairing::kProduct ? pair_sparse_as<T, Pairing::kProduct>
+                                                 : pair_sparse_as<T, Pairing::kOverlap>;
+  pair(sources, panel, slots, extent, tile);
+}
+
+// out[r][lane] = value(tile[r][lane], r, lane), a vector at a time.
+template <class T, class Value>
+FASTSVM_INLINE void map_tile(const T* tile, Extent extent, T* const* out, const Value& value) {
+  for (int r = 0; r < extent.rows; ++r) {
+    T* to = out[r];
+    for (int lane = 0; lane < extent.lanes; lane += kStep<T>) {
+      Vec<T> values[kStepVectors];
+      FASTSVM_UNROLL
+      for (int v = 0; v < kStepVectors; ++v) {
+        const int at = lane + v * kLanes<T>;
+        values[v] = value(load(tile + r * kTileLanes + at), r, at);
+      }
+      FASTSVM_UNROLL
+      for (int v = 0; v < kStepVectors; ++v) store(to + lane + v * kLanes<T>, values[v]);
+    }
+  }
+}
+
+template <class T>
+void link(const Link<T>& function, const T* tile, const T* source_bias, const T* target_bias,
+          Extent extent, T* const* out) {
+  const T scale = function.scale, offset = function.offset;
+  const int degree = function.degree;
+  switch (function.shape) {
+    case Link<T>::kPower:
+      return map_tile(tile, extent, out,
+                      [=](Vec<T> p, int, int) { return power<T>(scale * p + offset, degree); });
+    case Link<T>::kTanh:
+      return map_tile(tile, extent, out,
+                      [=](Vec<T> p, int, int) { return tanh<T>(scale * p + offset); });
+    case Link<T>::kExp2:
+      // The biases are added first, which makes the result symmetric to the last bit.
+      return map_tile(tile, extent, out, [=](Vec<T> p, int r, int lane) {
+        return exp2<T>(scale * p + (source_bias[r] + load(target_bias + lane)));
+      });
+  }
+}
+
+template <class T, int kOutputs>
+FASTSVM_INLINE void weigh_some(const T* const* rows, Index offset, const T* weights, int outputs,
+                               Extent extent, double* sums) {
+  for (int lane = 0; lane < extent.lanes; lane += kStep<T>) {
+    Vec<T> partial[kOutputs][kStepVectors] = {};
+    for (int r = 0; r < extent.rows; ++r) {
+      const T* values = rows[r] + offset + lane;
+      FASTSVM_UNROLL
+      for (int v = 0; v < kStepVectors; ++v) {
+        const Vec<T> value = load(values + v * kLanes<T>);
+        FASTSVM_UNROLL
+        for (int o = 0; o < kOutputs; ++o) partial[o][v] += weights[r * outputs + o] * value;
+      }
+    }
+    FASTSVM_UNROLL
+    for (int o = 0; o < kOutputs; ++o) {
+      T narrow[kStep<T>];
+      FASTSVM_UNROLL
+      for (int v = 0; v < kStepVectors; ++v) store(narrow + v * kLanes<T>, partial[o][v]);
+      double* to = sums + o * kTileLanes + lane;
+      for (int i = 0; i < kStep<T>; ++i) to[i] += narrow[i];
+    }
+  }
+}
+
+template <class T>
+void weigh(const T* const* rows, Index offset, const T* weights, int outputs, Extent extent,
+           double* sums) {
+  int o = 0;
+  for (; o + 2 <= outputs; o += 2) {
+    weigh_some<T, 2>(rows, offset, weights + o, outputs, extent, sums + o * kTileLanes);
+  }
+  if (o < outputs) {
+    weigh_some<T, 1>(rows, offset, weights + o, outputs, extent, sums + o * kTileLanes);
+  }
+}
+
+template <class T, class Term>
+FASTSVM_INLINE void sum_terms(const T* x, const T* rows, Index count, Index depth, T* out,
+                              const Term& term) {
+  for (Index r = 0; r < count; ++r) {
+    const T* z = rows + r * depth;
+    Vec<T> even = {}, odd = {};
+    Index k = 0;
+    for (; k + 2 * kLanes<T> <= depth; k += 2 * kLanes<T>) {
+      even += term(load(x + k), load(z + k));
+      odd += term(load(x + k + kLanes<T>), load(z + k + kLanes<T>));
+    }
+    if (k + kLanes<T> <= depth) {
+      even += term(load(x + k), load(z + k));
+      k += kLanes<T>;
+    }
+    T sum = sum_lanes<T>(even + odd);
+    for (; k < depth; ++k) sum += term(x[k], z[k]);
+    out[r] = sum;
+  }
+}
+
+template <class T>
+void measure(Measure kind, const T* x, const T* rows, Index count, Index depth, T* out) {
+  switch (kind) {
+    case Measure::kProduct:
+      return sum_terms(x, rows, count, depth, out, [](auto a, auto b) { return a * b; });
+    case Measure::kSquaredDistance:
+      return sum_terms(x, rows, count, depth, out,
+                       [](auto a, auto b) { return (a - b) * (a - b); });
+    case Measure::kAbsoluteDistance:
+      return sum_terms(x, rows, count, depth, out,
+                       [](auto a, auto b) { return max(a - b, b - a); });
+  }
+}
+
 template <class T>
 constexpr TileOps<T> tile_ops() {
-  return {};
+  return {pack<T>, pair_dense<T>, pair_sparse<T>, link<T>, weigh<T>, measure<T>};
 }
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

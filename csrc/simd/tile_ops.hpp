@@ -1,8 +1,76 @@
+// The loops that make and use a tile of kernel values.
+//
+// A tile holds up to kTileRows *sources* (its rows) against up to kTileLanes *targets* (its
+// lanes), and stays in the first-level cache between its three steps: pair the rows' features,
+// link the pairings to kernel values, and weigh those into float64 sums.
 #pragma once
+
+#include <cstdint>
+
+#include "base/types.hpp"
 
 namespace fastsvm::simd {
 
+inline constexpr int kTileLanes = 64;
+inline constexpr int kTileRows = 24;
+// A dense pairing sums this many features at a time. That keeps its operands in the first-level
+// cache and its rounding error small, at the cost of one more pass over the tile for each block.
+inline constexpr int kDepthBlock = 128;
+
+// The sum over features that a kernel is a function of.
+enum class Pairing {
+  kProduct,  // Σ xz. Then −½‖x − z‖² = Σ xz − ½‖x‖² − ½‖z‖².
+  kOverlap,  // Σ min(|x|, |z|) where signs agree. Then −½‖x − z‖₁ = overlap − ½‖x‖₁ − ½‖z‖₁.
+};
+
+// The function that takes a pairing p to a kernel value.
 template <class T>
-struct TileOps {};
+struct Link {
+  enum Shape {
+    kPower,  // (scale·p + offset)^degree
+    kTanh,   // tanh(scale·p + offset)
+    kExp2,   // 2^(scale·p + source's bias + target's bias)
+  } shape;
+  T scale, offset;
+  int degree;
+};
+
+// kExp2 returns no less than 2 to this power, so that later products are not subnormal.
+template <class T>
+inline constexpr int kLeastExponent = sizeof(T) == 4 ? -80 : -900;
+
+template <class T>
+struct SparseRow {
+  const std::int32_t* columns;
+  const T* values;
+  Index size;
+};
+
+// The part of a tile in use. The loops may compute, read and write lanes up to kTileLanes.
+struct Extent {
+  int rows, lanes;
+};
+
+enum class Measure { kProduct, kSquaredDistance, kAbsoluteDistance };
+
+template <class T>
+struct TileOps {
+  // Transposes kTileLanes dense targets into a panel of depth × kTileLanes.
+  void (*pack)(const T* const* targets, int lanes, Index depth, T* panel);
+  // Pairs dense sources with a packed panel. `sources` holds an even number of valid rows.
+  void (*pair_dense)(Pairing, const T* const* sources, const T* panel, Index depth, Extent,
+                     T* tile);
+  // Pairs sparse sources with a panel whose row slots[c] holds the targets' values in column c.
+  void (*pair_sparse)(Pairing, const SparseRow<T>* sources, const T* panel,
+                      const std::int32_t* slots, Extent, T* tile);
+  // Writes the kernel values of the tile's row r to out[r], which may be that row.
+  void (*link)(const Link<T>&, const T* tile, const T* source_bias, const T* target_bias, Extent,
+               T* const* out);
+  // sums[o·kTileLanes + lane] += Σ_r weights[r·outputs + o] · rows[r][offset + lane].
+  void (*weigh)(const T* const* rows, Index offset, const T* weights, int outputs, Extent,
+                double* sums);
+  // Measures x against `count` contiguous dense rows directly, for batches too small to pack.
+  void (*measure)(Measure, const T* x, const T* rows, Index count, Index depth, T* out);
+};
 
 }  // namespace fastsvm::simd

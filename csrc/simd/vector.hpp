@@ -15,12 +15,14 @@ struct Types;
 template <>
 struct Types<float> {
   using Integer = std::int32_t;
+  typedef std::uint32_t Bits __attribute__((vector_size(FASTSVM_VECTOR_BYTES)));
   typedef float Vector __attribute__((vector_size(FASTSVM_VECTOR_BYTES)));
   typedef Integer Mask __attribute__((vector_size(FASTSVM_VECTOR_BYTES)));
 };
 template <>
 struct Types<double> {
   using Integer = std::int64_t;
+  typedef std::uint64_t Bits __attribute__((vector_size(FASTSVM_VECTOR_BYTES)));
   typedef double Vector __attribute__((vector_size(FASTSVM_VECTOR_BYTES)));
   typedef Integer Mask __attribute__((vector_size(FASTSVM_VECTOR_BYTES)));
 };
@@ -30,6 +32,9 @@ using Vec = typename Types<T>::Vector;
 // Integers of T's width: the result of a comparison, or the bits of a Vec<T>.
 template <class T>
 using Mask = typename Types<T>::Mask;
+// The same without a sign, for arithmetic that wraps.
+template <class T>
+using Bits = typename Types<T>::Bits;
 template <class T>
 inline constexpr int kLanes = FASTSVM_VECTOR_BYTES / sizeof(T);
 

@@ -1,0 +1,61 @@
+// A source of kernel values between a set of targets and a set of sources, one tile at a time.
+#pragma once
+
+#include <memory>
+
+#include "base/types.hpp"
+#include "simd/tile_ops.hpp"
+
+namespace fastsvm {
+
+using simd::kTileLanes;
+using simd::kTileRows;
+
+enum class Precision { kSingle, kDouble };
+
+// One thread's means of computing tiles. A value depends only on its target and its source, never
+// on their places in a tile, so results do not depend on threads or on what a cache holds.
+template <class T>
+class Tiler {
+ public:
+  virtual ~Tiler() = default;
+  // Chooses from 1 to kTileLanes targets.
+  virtual void load(Span<const Index> targets) = 0;
+  // Writes the values of up to kTileRows sources, each to a row with room for kTileLanes.
+  virtual void compute(Span<const Index> sources, T* const* out) = 0;
+};
+
+// Room for a tile, and the pointers to its rows.
+template <class T>
+struct Tile {
+  Tile() {
+    for (int r = 0; r < kTileRows; ++r) rows[r] = values + r * kTileLanes;
+  }
+  Tile(const Tile&) = delete;
+
+  alignas(64) T values[kTileRows * kTileLanes];
+  T* rows[kTileRows];
+};
+
+// Shared by all threads, and by all the problems on one data set.
+class Kernel {
+ public:
+  struct Traits {
+    bool has_single = false;      // Float32 tiles are available.
+    bool relative_error = false;  // The rounding bound is a multiple of the computed value.
+    double single_error = 0;      // The float32 rounding bound of a typical value.
+    double cost = 0;              // About how many cycles one row of a tile takes.
+  };
+  // The factors of the rounding bound: see Space::slack.
+  struct Slack {
+    Span<const double> targets, sources;
+  };
+
+  virtual ~Kernel() = default;
+  virtual Traits traits() const = 0;
+  virtual Slack slack(Precision precision) const = 0;
+  virtual std::unique_ptr<Tiler<float>> tiler(float) const = 0;
+  virtual std::unique_ptr<Tiler<double>> tiler(double) const = 0;
+};
+
+}  // namespace fastsvm

@@ -1,0 +1,170 @@
+#include "kernel/kernel_matrix.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernel/space.hpp"
+#include "simd/ops.hpp"
+
+namespace fastsvm {
+namespace {
+
+// The least work worth handing to another thread. More would balance the threads worse.
+constexpr double kTaskCycles = 40'000;
+// Sources between two checks for an interruption.
+constexpr Index kSourcesPerCheck = 64 * kTileRows;
+// Filled rows are read in runs of this many tiles, long enough for the hardware to prefetch.
+constexpr Index kRunTiles = 16;
+constexpr double kReadCycles = 16;
+
+// How many targets make a task, given the cycles for one tile's worth of them.
+Index task_size(double cycles) {
+  return kTileLanes * static_cast<Index>(std::ceil(kTaskCycles / (cycles + kTileLanes)));
+}
+
+}  // namespace
+
+// The moves as the tile loops take them. Each has a weight for the sum and, where the error is
+// relative, one for the bound. A power of two brings them into float32's range.
+template <class T>
+class KernelMatrix::Weights {
+ public:
+  Weights(const KernelMatrix& matrix, const Moves& moves, Sums sums)
+      : matrix_(matrix),
+        slack_(matrix.kernel_.slack(sizeof(T) == 4 ? Precision::kSingle : Precision::kDouble)),
+        outputs_(matrix.traits_.relative_error ? 2 : 1),
+        count_(moves.size()),
+        sums_(sums),
+        weights_(count_ * outputs_) {
+    double largest = 1e-300;
+    for (double weight : moves.weights) largest = std::max(largest, std::abs(weight));
+    scale_ = std::ldexp(1.0, std::ilogb(largest));
+    for (Index s = 0; s < count_; ++s) {
+      const double weight = moves.weights[s] / scale_;
+      const double mass = std::abs(weight) * slack_.sources[matrix.mapped(moves.sources[s])];
+      weights_[s * outputs_] = static_cast<T>(weight);
+      if (outputs_ == 2) weights_[s * 2 + 1] = static_cast<T>(mass);
+      total_mass_ += mass;
+    }
+    floor_ = sizeof(T) == 4 ? Space::kErrorFloor * 2 * static_cast<double>(count_) : 0;
+  }
+
+  Index size() const { return count_; }
+
+  // Adds the sources from `first` on, at most a tile of them, to one tile's partial sums.
+  void weigh(const T* const* rows, Index offset, Index first, Index lanes, double* partial) const {
+    const simd::Extent extent{static_cast<int>(std::min<Index>(kTileRows, count_ - first)),
+                              static_cast<int>(lanes)};
+    ops_.weigh(rows, offset, &weights_[first * outputs_], outputs_, extent, partial);
+  }
+
+  void commit(Span<const Index> targets, const double* partial) const {
+    for (Index lane = 0; lane < targets.size(); ++lane) {
+      const Index i = targets[lane];
+      const double mass = outputs_ == 2 ? partial[kTileLanes + lane] : total_mass_;
+      sums_.value[i] += scale_ * partial[lane];
+      sums_.error[i] += scale_ * (slack_.targets[matrix_.mapped(i)] * mass + floor_);
+    }
+  }
+
+ private:
+  const KernelMatrix& matrix_;
+  const simd::TileOps<T>& ops_ = simd::tile_ops(T());
+  const Kernel::Slack slack_;
+  const int outputs_;
+  const Index count_;
+  const Sums sums_;
+  std::vector<T> weights_;
+  double scale_, floor_, total_mass_ = 0;
+};
+
+KernelMatrix::KernelMatrix(const Kernel& kernel, Team& team)
+    : kernel_(kernel), traits_(kernel.traits()), team_(team), tilers_(team.threads()) {}
+
+Span<const Index> KernelMatrix::map_sources(Span<const Index> sources) {
+  sources_.resize(sources.size());
+  for (Index s = 0; s < sources.size(); ++s) sources_[s] = mapped(sources[s]);
+  return sources_;
+}
+
+template <class T>
+Tiler<T>& KernelMatrix::load(int slot, Span<const Index> targets) {
+  auto& tiler = std::get<std::unique_ptr<Tiler<T>>>(tilers_[slot]);
+  if (!tiler) tiler = kernel_.tiler(T());
+  Index rows[kTileLanes];
+  for (Index lane = 0; lane < targets.size(); ++lane) rows[lane] = mapped(targets[lane]);
+  tiler->load({rows, targets.size()});
+  return *tiler;
+}
+
+template <class T>
+void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
+  if (sources.empty()) return;
+  const auto all = map_sources(sources);
+  const Index grain = task_size(traits_.cost * static_cast<double>(all.size()));
+  team_.run_ranges(targets.size(), grain, [&](Index first, Index last, int slot) {
+    for (Index t = first; t < last; t += kTileLanes) {
+      Tiler<T>& tiler = load<T>(slot, targets.slice(t, kTileLanes));
+      for (Index s = 0; s < all.size(); s += kTileRows) {
+        const auto some = all.slice(s, kTileRows);
+        T* rows[kTileRows];
+        for (Index r = 0; r < some.size(); ++r) rows[r] = out[s + r] + t;
+        tiler.compute(some, rows);
+      }
+    }
+  });
+}
+
+template <class T>
+void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sums sums,
+                              const T* const* filled) {
+  if (moves.size() == 0) return;
+  const Weights<T> weights(*this, moves, sums);
+  if (filled) return accumulate_filled(targets, weights, filled);
+  const auto all = map_sources(moves.sources);
+  const Index grain = task_size(traits_.cost * static_cast<double>(all.size()));
+  team_.run_ranges(targets.size(), grain, [&](Index first, Index last, int slot) {
+    Tile<T> tile;
+    for (Index t = first; t < last; t += kTileLanes) {
+      const auto lanes = targets.slice(t, kTileLanes);
+      Tiler<T>& tiler = load<T>(slot, lanes);
+      alignas(64) double partial[2 * kTileLanes] = {};
+      for (Index s = 0; s < all.size(); s += kTileRows) {
+        if (s > 0 && s % kSourcesPerCheck == 0) team_.monitor().check();
+        tiler.compute(all.slice(s, kTileRows), tile.rows);
+        weights.weigh(tile.rows, 0, s, lanes.size(), partial);
+      }
+      weights.commit(lanes, partial);
+    }
+  });
+}
+
+template <class T>
+void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
+                                     const T* const* filled) {
+  constexpr Index kRun = kRunTiles * kTileLanes;
+  const Index grain = round_up(task_size(kReadCycles * static_cast<double>(weights.size())), kRun);
+  team_.run_ranges(targets.size(), grain, [&](Index first, Index last, int) {
+    for (Index start = first; start < last; start += kRun) {
+      const Index count = std::min(kRun, last - start);
+      alignas(64) double partial[2 * kRun];
+      std::fill_n(partial, 2 * round_up(count, kTileLanes), 0.0);
+      for (Index s = 0; s < weights.size(); s += kTileRows) {
+        for (Index t = 0; t < count; t += kTileLanes) {
+          const Index lanes = std::min<Index>(kTileLanes, count - t);
+          weights.weigh(filled + s, start + t, s, lanes, partial + 2 * t);
+        }
+      }
+      for (Index t = 0; t < count; t += kTileLanes) {
+        weights.commit(targets.slice(start + t, kTileLanes), partial + 2 * t);
+      }
+    }
+  });
+}
+
+template void KernelMatrix::fill(Span<const Index>, Span<const Index>, float* const*);
+template void KernelMatrix::fill(Span<const Index>, Span<const Index>, double* const*);
+template void KernelMatrix::accumulate(Span<const Index>, const Moves&, Sums, const float* const*);
+template void KernelMatrix::accumulate(Span<const Index>, const Moves&, Sums, const double* const*);
+
+}  // namespace fastsvm

@@ -1,0 +1,71 @@
+// Threaded operations on one problem's part of a kernel.
+#pragma once
+
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "base/team.hpp"
+#include "kernel/kernel.hpp"
+
+namespace fastsvm {
+
+// A sparse vector over the sources.
+struct Moves {
+  std::vector<Index> sources;
+  std::vector<double> weights;
+
+  void add(Index source, double weight) {
+    sources.push_back(source);
+    weights.push_back(weight);
+  }
+  Index size() const { return length(sources); }
+};
+
+// For each row, a sum of weighted kernel values and a bound on its rounding error.
+struct Sums {
+  double* value;
+  double* error;
+};
+
+class KernelMatrix {
+ public:
+  KernelMatrix(const Kernel& kernel, Team& team);
+
+  // From now on target or source i is the kernel's rows[i]; with no rows, the kernel's i.
+  void select(Span<const Index> rows) { rows_ = rows; }
+
+  const Kernel::Traits& traits() const { return traits_; }
+  Team& team() { return team_; }
+
+  // out[s][t] = K(targets[t], sources[s]). Each row has room for whole tiles.
+  template <class T>
+  void fill(Span<const Index> targets, Span<const Index> sources, T* const* out);
+
+  // Adds Σ weight·K(target, source) over the moves to each target's sum. `filled`, if given, holds
+  // what fill() gives for these targets and sources; the result is the same to the last bit.
+  template <class T>
+  void accumulate(Span<const Index> targets, const Moves& moves, Sums sums,
+                  const T* const* filled = nullptr);
+
+ private:
+  template <class T>
+  class Weights;
+
+  Index mapped(Index i) const { return rows_.empty() ? i : rows_[i]; }
+  Span<const Index> map_sources(Span<const Index> sources);
+  template <class T>
+  Tiler<T>& load(int slot, Span<const Index> targets);
+  template <class T>
+  void accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
+                         const T* const* filled);
+
+  const Kernel& kernel_;
+  const Kernel::Traits traits_;
+  Team& team_;
+  Span<const Index> rows_;
+  std::vector<Index> sources_;
+  std::vector<std::tuple<std::unique_ptr<Tiler<float>>, std::unique_ptr<Tiler<double>>>> tilers_;
+};
+
+}  // namespace fastsvm

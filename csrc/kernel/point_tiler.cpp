@@ -1,0 +1,136 @@
+#include "kernel/point_tiler.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "simd/ops.hpp"
+
+namespace fastsvm {
+namespace {
+
+// A distance taken from norms and a pairing loses digits in proportion to the norms. In float64, a
+// source whose bias is beyond this has its distances to nearby targets taken directly instead.
+constexpr double kFarBias = -4096;
+
+}  // namespace
+
+template <class T>
+PointTiler<T>::PointTiler(const Points<T>& targets, const Points<T>& sources)
+    : targets_(targets),
+      sources_(sources),
+      space_(targets.space()),
+      ops_(simd::tile_ops(T())),
+      link_(space_.link<T>()) {}
+
+template <class T>
+void PointTiler<T>::load(Span<const Index> targets) {
+  lanes_ = static_cast<int>(targets.size());
+  for (int lane = 0; lane < kTileLanes; ++lane) {
+    loaded_[lane] = targets[std::min(lane, lanes_ - 1)];
+    bias_[lane] = targets_.bias(loaded_[lane]);
+  }
+  space_.sparse ? scatter() : pack();
+}
+
+template <class T>
+void PointTiler<T>::pack() {
+  const T* rows[kTileLanes];
+  for (int lane = 0; lane < kTileLanes; ++lane) rows[lane] = targets_.dense(loaded_[lane]);
+  panel_.reserve(targets_.columns() * kTileLanes);
+  ops_.pack(rows, lanes_, targets_.columns(), panel_.data());
+}
+
+template <class T>
+void PointTiler<T>::scatter() {
+  slots_.resize(targets_.columns());
+  for (std::int32_t column : used_columns_) slots_[column] = 0;
+  Index entries = 0;
+  for (int lane = 0; lane < lanes_; ++lane) entries += targets_.sparse(loaded_[lane]).size;
+  used_columns_.resize(std::min(entries, targets_.columns()) + 1);
+
+  std::int32_t used = 0;
+  for (int lane = 0; lane < lanes_; ++lane) {
+    const auto row = targets_.sparse(loaded_[lane]);
+    for (Index k = 0; k < row.size; ++k) {
+      std::int32_t& slot = slots_[row.columns[k]];
+      used_columns_[used] = row.columns[k];
+      used += slot == 0;
+      slot = slot == 0 ? used : slot;
+    }
+  }
+  used_columns_.resize(used);
+
+  const Index size = (Index{used} + 1) * kTileLanes;
+  if (size > panel_.capacity()) panel_.reserve(size + size / 2);
+  std::fill_n(panel_.data(), size, T(0));
+  for (int lane = 0; lane < lanes_; ++lane) {
+    const auto row = targets_.sparse(loaded_[lane]);
+    for (Index k = 0; k < row.size; ++k) {
+      panel_[Index{slots_[row.columns[k]]} * kTileLanes + lane] = row.values[k];
+    }
+  }
+}
+
+template <class T>
+void PointTiler<T>::pair(Span<const Index> sources) {
+  const simd::Extent extent{static_cast<int>(sources.size()), lanes_};
+  if (space_.sparse) {
+    simd::SparseRow<T> rows[kTileRows];
+    for (int r = 0; r < extent.rows; ++r) rows[r] = sources_.sparse(sources[r]);
+    ops_.pair_sparse(space_.pairing(), rows, panel_.data(), slots_.data(), extent,
+                     pairings_.values);
+    return;
+  }
+  const T* rows[kTileRows];
+  for (int r = 0; r < extent.rows; ++r) rows[r] = sources_.dense(sources[r]);
+  if (extent.rows % 2) rows[extent.rows] = rows[0];
+  ops_.pair_dense(space_.pairing(), rows, panel_.data(), sources_.columns(), extent,
+                  pairings_.values);
+}
+
+template <class T>
+void PointTiler<T>::compute(Span<const Index> sources, T* const* out) {
+  pair(sources);
+  const int count = static_cast<int>(sources.size());
+  T bias[kTileRows];
+  for (int r = 0; r < count; ++r) bias[r] = sources_.bias(sources[r]);
+  ops_.link(link_, pairings_.values, bias, bias_, {count, lanes_}, out);
+  if constexpr (sizeof(T) == sizeof(double)) {
+    for (int r = 0; r < count; ++r) {
+      if (bias[r] < kFarBias) link_far_row(sources[r], pairings_.rows[r], out[r]);
+    }
+  }
+}
+
+template <class T>
+void PointTiler<T>::link_far_row(Index source, const T* pairings, T* out) {
+  // Exponents below −kNegligible give values that no sum notices; kDoubt covers their own error.
+  constexpr double kNegligible = 100, kDoubt = 1e-9;
+  for (int lane = 0; lane < lanes_; ++lane) {
+    const double biases = sources_.bias(source) + bias_[lane];
+    if (link_.scale * pairings[lane] + biases < kDoubt * biases - kNegligible) continue;
+    out[lane] = static_cast<T>(std::exp(-space_.gamma * distance(loaded_[lane], source)));
+  }
+}
+
+template <class T>
+double PointTiler<T>::distance(Index target, Index source) const {
+  double sum = 0;
+  if (!space_.sparse) {
+    const T *x = targets_.dense(target), *z = sources_.dense(source);
+    for (Index k = 0; k < targets_.columns(); ++k) sum += space_.norm_term(x[k] - z[k]);
+    return sum;
+  }
+  const auto x = targets_.sparse(target), z = sources_.sparse(source);
+  for (Index a = 0, b = 0; a < x.size || b < z.size;) {
+    const bool in_x = b == z.size || (a < x.size && x.columns[a] <= z.columns[b]);
+    const bool in_z = a == x.size || (b < z.size && z.columns[b] <= x.columns[a]);
+    sum += space_.norm_term((in_x ? x.values[a++] : 0) - (in_z ? z.values[b++] : 0));
+  }
+  return sum;
+}
+
+template class PointTiler<float>;
+template class PointTiler<double>;
+
+}  // namespace fastsvm

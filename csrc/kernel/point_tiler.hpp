@@ -1,0 +1,44 @@
+// Tiles computed from features, in dense or sparse arithmetic.
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel.hpp"
+#include "kernel/points.hpp"
+
+namespace fastsvm {
+
+// Targets are gathered into a panel at each load, which costs about as much as ten sources. In
+// return any list of rows will do: shrinking and class pairs copy no data.
+template <class T>
+class PointTiler final : public Tiler<T> {
+ public:
+  PointTiler(const Points<T>& targets, const Points<T>& sources);
+
+  void load(Span<const Index> targets) override;
+  void compute(Span<const Index> sources, T* const* out) override;
+
+ private:
+  void pack();
+  void scatter();
+  void pair(Span<const Index> sources);
+  void link_far_row(Index source, const T* pairings, T* out);
+  double distance(Index target, Index source) const;
+
+  const Points<T>& targets_;
+  const Points<T>& sources_;
+  const Space& space_;
+  const simd::TileOps<T>& ops_;
+  const simd::Link<T> link_;
+
+  int lanes_ = 0;
+  Index loaded_[kTileLanes];
+  alignas(64) T bias_[kTileLanes];
+  Tile<T> pairings_;
+  Buffer<T> panel_;
+  // Sparse arithmetic: the panel's row for each column. Row 0, all zeros, serves unused columns.
+  std::vector<std::int32_t> slots_;
+  std::vector<std::int32_t> used_columns_;
+};
+
+}  // namespace fastsvm

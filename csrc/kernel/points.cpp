@@ -1,0 +1,137 @@
+#include "kernel/points.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+
+namespace fastsvm {
+namespace {
+
+// Entries copied by one task: enough to outweigh handing the task to another thread.
+constexpr Index kEntriesPerTask = 1 << 15;
+
+// Sums in several chains, which the compiler may not do by itself.
+template <class Term>
+double sum_of(Index count, const Term& term) {
+  constexpr int kChains = 8;
+  double chains[kChains] = {}, total = 0;
+  Index k = 0;
+  for (; k + kChains <= count; k += kChains) {
+    for (int c = 0; c < kChains; ++c) chains[c] += term(k + c);
+  }
+  for (; k < count; ++k) total += term(k);
+  for (double chain : chains) total += chain;
+  return total;
+}
+
+}  // namespace
+
+// Visits, columns ascending, every entry of the shifted row that may be non-zero.
+template <class T>
+template <class View, class Visit>
+void Points<T>::for_each_shifted(const View& X, Index row, Visit&& visit) const {
+  if constexpr (View::kSparse) {
+    const Index count = length(space_.shifted);
+    Index next = 0;
+    const auto catch_up = [&](Index column) {
+      for (; next < count && space_.shifted[next] < column; ++next) {
+        visit(space_.shifted[next], -space_.shift[next]);
+      }
+    };
+    X.for_each(row, [&](Index column, double value) {
+      catch_up(column);
+      if (next < count && space_.shifted[next] == column) value -= space_.shift[next++];
+      visit(column, value);
+    });
+    catch_up(columns_);
+  } else {
+    const double* centre = centre_.data();
+    X.for_each(row, [&](Index column, double value) { visit(column, value - centre[column]); });
+  }
+}
+
+template <class T>
+template <class View>
+RowSize Points<T>::copy_row(const View& X, Index row, Index i) {
+  const Index first = space_.sparse ? starts_[i] : i * columns_;
+  const Index count = space_.sparse ? starts_[i + 1] - first : columns_;
+  T* to = values_.data() + first;
+  if (space_.sparse) {
+    std::int32_t* columns = indices_.data() + first;
+    Index k = 0;
+    for_each_shifted(X, row, [&](Index column, double value) {
+      if (k == count) return;
+      columns[k] = static_cast<std::int32_t>(column);
+      to[k] = static_cast<T>(value);
+      k += value != 0;
+    });
+  } else {
+    if (View::kSparse) std::fill_n(to, count, T(0));
+    for_each_shifted(X, row, [&](Index k, double value) { to[k] = static_cast<T>(value); });
+  }
+  const double norm = space_.kind == KernelKind::kLaplacian
+                          ? sum_of(count, [&](Index k) { return std::abs(double{to[k]}); })
+                          : sum_of(count, [&](Index k) { return double{to[k]} * to[k]; });
+  return {norm, static_cast<double>(count)};
+}
+
+template <class T>
+template <class View>
+void Points<T>::copy(const View& X, Span<const Index> rows, Team* team) {
+  const Index width = View::kSparse ? static_cast<Index>(space_.typical.terms) : columns_;
+  const auto for_rows = [&](const auto& body) {
+    const auto range = [&](Index first, Index last, int) {
+      for (Index i = first; i < last; ++i) body(i);
+    };
+    team ? team->run_ranges(size_, 1 + kEntriesPerTask / (width + 8), range) : range(0, size_, 0);
+  };
+  if (!View::kSparse && length(centre_) != columns_) {
+    centre_.assign(columns_, 0.0);
+    for (Index k = 0; k < length(space_.shifted); ++k) centre_[space_.shifted[k]] = space_.shift[k];
+  }
+  if (space_.sparse) {
+    starts_.reserve(size_ + 1);
+    for_rows([&](Index i) {
+      Index count = 0;
+      for_each_shifted(X, rows[i], [&](Index, double value) { count += value != 0; });
+      starts_[i + 1] = count;
+    });
+    starts_[0] = 0;
+    for (Index i = 0; i < size_; ++i) starts_[i + 1] += starts_[i];
+    indices_.reserve(starts_[size_]);
+  }
+  values_.reserve(space_.sparse ? starts_[size_] : size_ * columns_);
+  for_rows([&](Index i) {
+    const RowSize size = copy_row(X, rows[i], i);
+    bias_[i] = static_cast<T>(space_.bias(size));
+    slack_[i] = space_.slack<T>(size);
+  });
+}
+
+template <class T>
+void Points<T>::assign(const Matrix& X, Span<const Index> rows, Team* team) {
+  if (X.cols > std::numeric_limits<std::int32_t>::max()) {
+    throw std::invalid_argument("Kernel machines take at most 2**31 - 1 features that are in use.");
+  }
+  size_ = rows.size();
+  columns_ = X.cols;
+  bias_.reserve(size_);
+  slack_.reserve(size_);
+  X.visit([&](const auto& view) { copy(view, rows, team); });
+  if (sizeof(T) == sizeof(double) && !all_fit()) {
+    throw std::invalid_argument(
+        "The kernel overflows float64 on this input: X, gamma, coef0 or degree is too large. "
+        "Scale the features (StandardScaler) or lower those arguments.");
+  }
+}
+
+template <class T>
+bool Points<T>::all_fit() const {
+  return std::all_of(slack().begin(), slack().end(), [](double s) { return s < kInfinity; });
+}
+
+template class Points<float>;
+template class Points<double>;
+
+}  // namespace fastsvm

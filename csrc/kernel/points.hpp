@@ -1,0 +1,54 @@
+// Rows of data, copied into a Space's frame and arithmetic at one precision.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/matrix.hpp"
+#include "base/team.hpp"
+#include "kernel/space.hpp"
+
+namespace fastsvm {
+
+template <class T>
+class Points {
+ public:
+  explicit Points(const Space& space) : space_(space) {}
+
+  // Replaces the points by these rows of X, using the team's threads if there is one.
+  // Throws invalid_argument if a row overflows the kernel in float64.
+  void assign(const Matrix& X, Span<const Index> rows, Team* team);
+
+  const Space& space() const { return space_; }
+  Index size() const { return size_; }
+  Index columns() const { return columns_; }
+
+  const T* dense(Index i) const { return values_.data() + i * columns_; }
+  simd::SparseRow<T> sparse(Index i) const {
+    return {indices_.data() + starts_[i], values_.data() + starts_[i], starts_[i + 1] - starts_[i]};
+  }
+  T bias(Index i) const { return bias_[i]; }
+  // Space::slack of each row. Kernel values of a row with infinite slack are meaningless.
+  Span<const double> slack() const { return {slack_.data(), size_}; }
+  bool all_fit() const;
+
+ private:
+  template <class View>
+  void copy(const View& X, Span<const Index> rows, Team* team);
+  template <class View, class Visit>
+  void for_each_shifted(const View& X, Index row, Visit&& visit) const;
+  template <class View>
+  RowSize copy_row(const View& X, Index row, Index i);
+
+  const Space& space_;
+  Index size_ = 0, columns_ = 0;
+  std::vector<double> centre_;  // The shift of every column, if the input is dense.
+  Buffer<T> values_;
+  Buffer<std::int32_t> indices_;
+  Buffer<Index> starts_;
+  Buffer<T> bias_;
+  Buffer<double> slack_;
+};
+
+}  // namespace fastsvm

@@ -1,0 +1,54 @@
+#include "kernel/row_cache.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fastsvm {
+
+std::vector<Index> RowCache::assign_slots(Span<const Index> sources) {
+  ++clock_;
+  std::vector<Index> fresh;
+  for (Index s = 0; s < sources.size(); ++s) {
+    Index& slot = slot_of_[sources[s]];
+    if (slot == kNone) {
+      fresh.push_back(s);
+    } else {
+      stamps_[slot] = clock_;
+    }
+  }
+  // Unused slots come first, as the oldest of all.
+  const Index slots = std::min(capacity(), length(owners_) + length(fresh));
+  const Index unused = slots - length(owners_);
+  owners_.resize(slots, kNone);
+  stamps_.resize(slots, 0);
+  std::vector<Index> oldest(unused == length(fresh) ? unused : slots);
+  std::iota(oldest.begin(), oldest.end(), slots - length(oldest));
+  std::nth_element(oldest.begin(), oldest.begin() + length(fresh), oldest.end(),
+                   [&](Index a, Index b) { return stamps_[a] < stamps_[b]; });
+  for (Index k = 0; k < length(fresh); ++k) {
+    const Index slot = oldest[k];
+    if (owners_[slot] != kNone) slot_of_[owners_[slot]] = kNone;
+    owners_[slot] = sources[fresh[k]];
+    slot_of_[owners_[slot]] = slot;
+    stamps_[slot] = clock_;
+  }
+  return fresh;
+}
+
+template <class T>
+void RowCache::narrow(Span<const Index> positions) {
+  const Index old_stride = row_bytes_ / Index{sizeof(T)};
+  row_bytes_ = row_bytes<T>(positions.size());
+  // Every value moves towards the front, so going in order overwrites nothing that is needed.
+  for (Index slot = 0; slot < length(owners_); ++slot) {
+    const T* from = row<T>(0) + slot * old_stride;
+    T* to = row<T>(slot);
+    for (Index k = 0; k < positions.size(); ++k) to[k] = from[positions[k]];
+    std::fill(to + positions.size(), to + round_up(positions.size(), kTileLanes), T(0));
+  }
+}
+
+template void RowCache::narrow<float>(Span<const Index>);
+template void RowCache::narrow<double>(Span<const Index>);
+
+}  // namespace fastsvm

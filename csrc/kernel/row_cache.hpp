@@ -1,0 +1,72 @@
+// The kernel cache: rows of values over the active targets, least recently used out first.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "kernel/kernel.hpp"
+
+namespace fastsvm {
+
+class RowCache {
+ public:
+  explicit RowCache(Index bytes) : bytes_(bytes) {}
+
+  // Forgets every row. Rows will have `width` values of type T, for sources below `sources`.
+  template <class T>
+  void reset(Index width, Index sources) {
+    slot_of_.assign(sources, kNone);
+    owners_.clear();
+    stamps_.clear();
+    row_bytes_ = row_bytes<T>(width);
+    // Pages that no row reaches are never touched, and cost nothing.
+    storage_.reserve(bytes_ / row_bytes_ < sources ? bytes_ : row_bytes_ * sources);
+  }
+
+  // How many rows fit.
+  Index capacity() const { return storage_.capacity() / row_bytes_; }
+
+  // The row of this source, or null.
+  template <class T>
+  const T* find(Index source) const {
+    return slot_of_[source] == kNone ? nullptr : row<T>(slot_of_[source]);
+  }
+
+  // Gives each of at most capacity() distinct sources a row. Returns the positions in `sources`
+  // of those whose rows the caller must now fill.
+  template <class T>
+  std::vector<Index> claim(Span<const Index> sources, std::vector<T*>& rows) {
+    std::vector<Index> fresh = assign_slots(sources);
+    rows.resize(sources.size());
+    for (Index s = 0; s < sources.size(); ++s) rows[s] = row<T>(slot_of_[sources[s]]);
+    return fresh;
+  }
+
+  // Keeps only the values at these ascending positions, which makes room for more rows.
+  template <class T>
+  void narrow(Span<const Index> positions);
+
+ private:
+  static constexpr Index kNone = -1;
+
+  // The extra cache line keeps the rows of a tile from sharing cache sets.
+  template <class T>
+  static Index row_bytes(Index width) {
+    return round_up(width, kTileLanes) * Index{sizeof(T)} + 64;
+  }
+  template <class T>
+  T* row(Index slot) const {
+    return reinterpret_cast<T*>(const_cast<std::byte*>(storage_.data()) + slot * row_bytes_);
+  }
+  std::vector<Index> assign_slots(Span<const Index> sources);
+
+  const Index bytes_;
+  Buffer<std::byte> storage_;
+  Index row_bytes_ = 1;
+  Index clock_ = 0;
+  std::vector<Index> slot_of_;          // By source.
+  std::vector<Index> owners_, stamps_;  // By slot: its source, and when it was last claimed.
+};
+
+}  // namespace fastsvm

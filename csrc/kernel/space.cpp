@@ -1,0 +1,91 @@
+#include "kernel/space.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace fastsvm {
+namespace {
+
+constexpr double kLog2E = 1.4426950408889634;
+// The bound is first order. It is trusted up to this relative error, and kHeadroom covers the rest.
+constexpr double kMostRelativeError = 0.05;
+constexpr double kHeadroom = 1.1;
+// The roundings of a weighted sum over one tile: the weight, the product and the additions.
+constexpr double kWeighRoundings = simd::kTileRows + 2;
+// The errors of simd's exp2 (relative) and tanh (absolute), in unit roundoffs.
+constexpr double kExpRoundings = 8, kTanhRoundings = 16;
+
+// The most roundings that one feature's term goes through in a pairing.
+double chain_length(RowSize row, bool sparse) {
+  if (sparse || row.terms <= simd::kDepthBlock) return row.terms;
+  return simd::kDepthBlock + std::ceil(row.terms / simd::kDepthBlock);
+}
+
+}  // namespace
+
+template <class T>
+simd::Link<T> Space::link() const {
+  using Link = simd::Link<T>;
+  if (kind == KernelKind::kLinear) return {Link::kPower, 1, 0, 1};
+  if (by_distance()) return {Link::kExp2, static_cast<T>(2 * gamma * kLog2E), 0, 0};
+  const auto shape = kind == KernelKind::kPoly ? Link::kPower : Link::kTanh;
+  return {shape, static_cast<T>(gamma), static_cast<T>(coef0), degree};
+}
+
+double Space::bias(RowSize row) const { return by_distance() ? -gamma * kLog2E * row.norm : 0; }
+
+template <class T>
+double Space::slack(RowSize row) const {
+  constexpr bool kSingle = sizeof(T) == 4;
+  constexpr double kUnit = std::numeric_limits<T>::epsilon() / 2;
+  constexpr double kLargest = kSingle ? 1e30 : 1e300;
+  // Counting this in a norm covers the underflow of the row's entries and products.
+  constexpr double kUnderflow = kSingle ? 1e-20 : 1e-290;
+  const bool linear = kind == KernelKind::kLinear;
+  const double factor = linear ? 1 : gamma;
+  const auto reach = [&](RowSize size) { return factor * (size.norm + kUnderflow); };
+  if (!(std::max({row.norm, factor, reach(row)}) < kLargest)) return kInfinity;
+  if (kSingle && factor > 0 && factor < 1 / kLargest) return kInfinity;
+
+  if (by_distance()) {
+    const auto share = [&](RowSize size) {
+      const double exponent = (chain_length(size, sparse) + 11) * reach(size);
+      return kUnit * (exponent + (kExpRoundings + kWeighRoundings) / 2);
+    };
+    if (kSingle && share(row) > kMostRelativeError) return kInfinity;
+    // In float64 a row this far out has its distances to its neighbours taken directly.
+    const double own = std::min(share(row), kMostRelativeError);
+    const double usual = std::min(share(typical), kMostRelativeError);
+    // The relative error is share(x) + share(z); Cauchy–Schwarz bounds that by a product.
+    return std::sqrt(kHeadroom * (own * own + usual * usual) / usual);
+  }
+
+  const double argument = reach(row) + (linear ? 0 : std::abs(coef0));
+  const double roundings = chain_length(row, sparse) + 7;
+  if (!(argument < kLargest)) return kInfinity;
+  if (kind == KernelKind::kSigmoid) {
+    return std::sqrt(kHeadroom * kUnit * (roundings * argument + kTanhRoundings + kWeighRoundings));
+  }
+  const double power = linear ? 1 : degree;
+  const double value = linear ? argument : std::pow(argument, power);
+  const double relative = kUnit * (power * roundings + kWeighRoundings);
+  if (!(value < kLargest) || relative > kMostRelativeError) return kInfinity;
+  return std::sqrt(kHeadroom * relative * value + 1 / kLargest);
+}
+
+double Space::cost(Index columns) const {
+  constexpr double kLinkCycles = 50, kFeatureCycles = 4;
+  // Beyond this many columns a sparse panel leaves the first-level cache and is slower to read.
+  constexpr Index kNarrow = 256;
+  const bool scattered = sparse && columns > kNarrow;
+  const double passes = kind == KernelKind::kLaplacian ? 2 : 1;
+  return kLinkCycles + kFeatureCycles * typical.terms * (scattered ? 3 : passes);
+}
+
+template simd::Link<float> Space::link<float>() const;
+template simd::Link<double> Space::link<double>() const;
+template double Space::slack<float>(RowSize) const;
+template double Space::slack<double>(RowSize) const;
+
+}  // namespace fastsvm

@@ -1,0 +1,54 @@
+// A kernel function, the frame in which rows are stored for it, and its rounding error.
+#pragma once
+
+#include <vector>
+
+#include "base/types.hpp"
+#include "simd/tile_ops.hpp"
+
+namespace fastsvm {
+
+enum class KernelKind : int { kLinear, kPoly, kRbf, kSigmoid, kLaplacian };
+
+// What the error of a row's kernel values depends on.
+struct RowSize {
+  double norm = 0;   // Σx², or Σ|x| for the Laplacian kernel.
+  double terms = 0;  // The stored entries.
+};
+
+struct Space {
+  KernelKind kind = KernelKind::kRbf;
+  double gamma = 1, coef0 = 0;
+  int degree = 1;
+
+  // Rows are stored less `shift` in the ascending `shifted` columns.
+  std::vector<Index> shifted;
+  std::vector<double> shift;
+  bool sparse = false;  // The arithmetic, whatever container the rows came in.
+  RowSize typical;
+
+  bool by_distance() const { return kind == KernelKind::kRbf || kind == KernelKind::kLaplacian; }
+  simd::Pairing pairing() const {
+    return kind == KernelKind::kLaplacian ? simd::Pairing::kOverlap : simd::Pairing::kProduct;
+  }
+  double norm_term(double x) const {
+    return kind == KernelKind::kLaplacian ? __builtin_fabs(x) : x * x;
+  }
+
+  template <class T>
+  simd::Link<T> link() const;
+  // A row's term in the exponent of a distance kernel.
+  double bias(RowSize row) const;
+
+  // The rounding bound. With s = slack<T>, a term w·K(x, z) of a sum computed by tiles of T is off
+  // by at most |w|·s(x)·s(z), times the computed K(x, z) if by_distance(), plus kErrorFloor·|w|.
+  // Infinite if T cannot hold the row. docs/certificate.md derives it.
+  template <class T>
+  double slack(RowSize row) const;
+  static constexpr double kErrorFloor = 0x1p-79;
+
+  // About how many cycles one row of a float32 tile takes.
+  double cost(Index columns) const;
+};
+
+}  // namespace fastsvm
