@@ -1,0 +1,54 @@
+#include "smo/batch.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "smo/feasible.hpp"
+
+namespace fastsvm {
+namespace {
+
+// A batch of fewer rows than this is over before a second thread would have woken.
+constexpr Index kLeastSharedRows = 400;
+
+template <class T>
+T* advance(T* pointer, Index offset) {
+  return pointer ? pointer + offset : nullptr;
+}
+
+}  // namespace
+
+void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
+                 const Limits& limits, Outcome* outcomes) {
+  Limits granted = limits;
+  if (batch.all.rows < kLeastSharedRows) granted.threads = 1;
+  Team team(granted);
+  const Index at_once = std::clamp<Index>(batch.count, 1, team.threads());
+  std::vector<std::unique_ptr<Workspace>> workspaces(team.threads());
+  // No more than `at_once` slots ever get a task, so the caches together keep to the bound.
+  const Index cache_bytes = options.cache_bytes / at_once;
+
+  team.run_nested(batch.count, [&](Index k, int slot) {
+    auto& workspace = workspaces[slot];
+    if (!workspace) workspace = std::make_unique<Workspace>(kernel, team, cache_bytes);
+    const Index first = batch.starts[k], variable = first * batch.all.sides;
+    const Problem& all = batch.all;
+    const Problem problem{batch.starts[k + 1] - first, all.sides,
+                          all.linear + variable,       all.lower + variable,
+                          all.upper + variable,        advance(all.groups, variable)};
+    const Iterate& state = batch.iterate;
+    const Iterate iterate{state.beta + variable,
+                          {state.sums.value + first, state.sums.error + first},
+                          advance(state.basis, first)};
+    make_feasible(problem, batch.totals + 2 * k, iterate.beta);
+    SmoOptions own = options;
+    own.tol = batch.tols[k];
+    own.margin_floor = batch.margin_floors ? batch.margin_floors[k] : 0;
+    if (batch.count > 1) own.cache_bytes /= 2;
+    workspace->matrix.select({batch.rows + first, problem.rows});
+    outcomes[k] = solve(problem, iterate, own, *workspace);
+  });
+}
+
+}  // namespace fastsvm

@@ -1,0 +1,23 @@
+// Solves many programmes on subsets of one kernel's rows, side by side.
+#pragma once
+
+#include "smo/solver.hpp"
+
+namespace fastsvm {
+
+// The problems lie end to end: problem k has the entries from starts[k] to starts[k + 1].
+struct Batch {
+  Index count = 0;
+  const Index* starts = nullptr;
+  const Index* rows = nullptr;  // The kernel's row for each entry.
+  Problem all;
+  Iterate iterate{};               // Its beta need only be a guess: see make_feasible.
+  const double* totals = nullptr;  // Σβ of both groups, for each problem.
+  const double* tols = nullptr;    // One for each problem, in place of the options' own.
+  const double* margin_floors = nullptr;
+};
+
+void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
+                 const Limits& limits, Outcome* outcomes);
+
+}  // namespace fastsvm

@@ -1,0 +1,103 @@
+#include "smo/block.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "simd/ops.hpp"
+#include "smo/problem.hpp"
+
+namespace fastsvm {
+namespace {
+
+// Pair updates between two checks for an interruption.
+constexpr Index kUpdatesPerCheck = 4096;
+
+}  // namespace
+
+// Lays the variables out by group, with slopes centred and scaled so that float32 resolves a gap of
+// any size. False if no pair violates.
+template <class T>
+bool BlockSolver<T>::arrange(Span<const BlockVariable> variables) {
+  Extremes extremes;
+  Index counts[2] = {};
+  for (const BlockVariable& v : variables) {
+    ++counts[v.group];
+    if (v.beta < v.upper) extremes.top[v.group] = std::max(extremes.top[v.group], v.slope);
+    if (v.beta > v.lower) extremes.bottom[v.group] = std::min(extremes.bottom[v.group], v.slope);
+  }
+  state_.unit = extremes.gap();
+  if (!(state_.unit > 1e-300 && state_.unit < kInfinity)) return false;
+
+  const Index split = round_up(counts[0], simd::kBlockPadding);
+  const Index size = split + round_up(counts[1], simd::kBlockPadding);
+  state_.ends[0] = static_cast<int>(split);
+  state_.ends[1] = static_cast<int>(size);
+  vectors_.reserve(4 * size);
+  std::fill_n(vectors_.data(), 4 * size, T(0));
+  state_.diagonal = vectors_.data();
+  state_.slope = vectors_.data() + size;
+  state_.no_rise = vectors_.data() + 2 * size;
+  state_.no_fall = vectors_.data() + 3 * size;
+  for (auto* values : {&beta_, &lower_, &upper_}) values->assign(size, 0.0);
+  state_.beta = beta_.data();
+  state_.lower = lower_.data();
+  state_.upper = upper_.data();
+  rows_.assign(size, variables[0].row);
+
+  // A slope further out than this can never be chosen, and must not outweigh the bounds' masks.
+  constexpr double kFarthest = 1e15;
+  const double middles[2] = {extremes.middle(0), extremes.middle(1)};
+  Index next[2] = {0, split};
+  places_.clear();
+  for (const BlockVariable& v : variables) {
+    const Index k = places_.emplace_back(next[v.group]++);
+    const double slope = (v.slope - middles[v.group]) / state_.unit;
+    state_.slope[k] = static_cast<T>(std::clamp(slope, -kFarthest, kFarthest));
+    rows_[k] = v.row;
+    beta_[k] = v.beta;
+    lower_[k] = v.lower;
+    upper_[k] = v.upper;
+  }
+  return true;
+}
+
+template <class T>
+void BlockSolver<T>::fill_kernel(const Fill& fill) {
+  const Index size = length(rows_);
+  // The extra cache line keeps successive rows from sharing cache sets.
+  state_.stride = round_up(size, simd::kTileLanes) + 64 / Index{sizeof(T)};
+  kernel_.reserve(size * state_.stride);
+  state_.kernel = kernel_.data();
+  std::vector<T*> out(size);
+  for (Index k = 0; k < size; ++k) out[k] = kernel_.data() + k * state_.stride;
+  fill(rows_, rows_, out.data());
+  largest_diagonal_ = 0;
+  for (Index k = 0; k < size; ++k) {
+    vectors_[k] = out[k][k];
+    largest_diagonal_ = std::max<double>(largest_diagonal_, std::abs(out[k][k]));
+  }
+}
+
+template <class T>
+Index BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop,
+                            Monitor& monitor) {
+  if (!arrange(variables)) return 0;
+  fill_kernel(fill);
+  // A block whose own gap is already below the floor still makes progress.
+  const double gap = std::min(std::max(stop.floor / state_.unit, stop.ratio), 0.9);
+  Index updates = 0;
+  for (;;) {
+    const Index most = std::min(kUpdatesPerCheck, stop.updates - updates);
+    const simd::PairRun run = simd::block_ops(T()).update_pairs(state_, gap, most);
+    updates += run.updates;
+    if (run.finished || updates == stop.updates || monitor.expired()) break;
+    monitor.check();
+  }
+  for (Index v = 0; v < variables.size(); ++v) variables[v].beta = beta_[places_[v]];
+  return updates;
+}
+
+template class BlockSolver<float>;
+template class BlockSolver<double>;
+
+}  // namespace fastsvm

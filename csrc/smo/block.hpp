@@ -1,0 +1,51 @@
+// Solves the programme over a block of its variables, with the others held fixed.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/monitor.hpp"
+#include "simd/block_ops.hpp"
+
+namespace fastsvm {
+
+struct BlockVariable {
+  Index row;  // What the kernel knows it by.
+  int group;
+  double slope, beta, lower, upper;
+};
+
+// A block ends when its gap is at most max(floor, ratio × its first gap), or after `updates`.
+struct BlockStop {
+  double floor, ratio;
+  Index updates;
+};
+
+// Holds the storage that one block after another reuses.
+template <class T>
+class BlockSolver {
+ public:
+  // Computes out[s][t] = K(targets[t], sources[s]), as KernelMatrix::fill does.
+  using Fill = std::function<void(Span<const Index> targets, Span<const Index> sources, T* const*)>;
+  static constexpr Index kMostVariables = simd::kMostBlockSize - 2 * simd::kBlockPadding;
+
+  // Moves the variables' beta, and returns the number of pair updates.
+  Index solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
+
+  // The largest magnitude on the diagonal of the last block.
+  double largest_diagonal() const { return largest_diagonal_; }
+
+ private:
+  bool arrange(Span<const BlockVariable> variables);
+  void fill_kernel(const Fill& fill);
+
+  simd::BlockState<T> state_{};
+  std::vector<Index> places_;  // Of each variable in the padded block.
+  std::vector<Index> rows_;    // By place.
+  std::vector<double> beta_, lower_, upper_;
+  Buffer<T> kernel_, vectors_;
+  double largest_diagonal_ = 0;
+};
+
+}  // namespace fastsvm

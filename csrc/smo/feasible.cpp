@@ -1,0 +1,93 @@
+#include "smo/feasible.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace fastsvm {
+namespace {
+
+// Relative differences this small are the rounding of a rescaled solution.
+constexpr double kRounding = 1e-13;
+
+class Balancer {
+ public:
+  Balancer(const Problem& problem, int group, double total, double* beta)
+      : problem_(problem), group_(group), beta_(beta) {
+    long double sum = 0, size = std::abs(total);
+    for_each([&](Index v) { sum += beta[v], size += std::abs(beta[v]); });
+    rising_ = total > sum;
+    missing_ = static_cast<double>(std::abs(total - sum));
+    negligible_ = kRounding * static_cast<double>(size) / 100;
+  }
+
+  void balance() {
+    if (missing_ > negligible_) share_among_free();
+    if (missing_ > negligible_) fill([&](Index v) { return beta_[v] != 0; });
+    if (missing_ > negligible_) fill([](Index) { return true; });
+  }
+
+ private:
+  // Visits the group's variables with the rows in a scattered order, so that filling the first few
+  // takes a fair sample even of sorted data.
+  template <class Visit>
+  void for_each(const Visit& visit, bool scattered = false) const {
+    const Index rows = problem_.rows;
+    Index step = scattered ? static_cast<Index>(0.618 * static_cast<double>(rows)) + 1 : 1;
+    while (rows > 0 && std::gcd(step, rows) != 1) ++step;
+    for (Index k = 0, row = 0; k < rows; ++k, row += step - (row + step < rows ? 0 : rows)) {
+      for (Index v = row * problem_.sides; v < (row + 1) * problem_.sides; ++v) {
+        if (problem_.group(v) == group_) visit(v);
+      }
+    }
+  }
+
+  double bound(Index v) const { return rising_ ? problem_.upper[v] : problem_.lower[v]; }
+  double room(Index v) const { return std::abs(bound(v) - beta_[v]); }
+  bool is_free(Index v) const {
+    return problem_.lower[v] < beta_[v] && beta_[v] < problem_.upper[v];
+  }
+
+  void move(Index v, double amount) {
+    const bool all = amount * (1 + kRounding) >= room(v);
+    missing_ -= all ? room(v) : amount;
+    beta_[v] = all ? bound(v) : beta_[v] + (rising_ ? amount : -amount);
+  }
+
+  void share_among_free() {
+    const double most = missing_;
+    double available = 0;
+    for_each([&](Index v) { available += is_free(v) ? std::min(room(v), most) : 0; });
+    for_each([&](Index v) {
+      if (is_free(v)) move(v, std::min(room(v), most) * std::min(1.0, most / available));
+    });
+  }
+
+  template <class Eligible>
+  void fill(const Eligible& eligible) {
+    const auto take = [&](Index v) {
+      if (missing_ > negligible_ && eligible(v)) move(v, missing_);
+    };
+    for_each(take, /*scattered=*/true);
+  }
+
+  const Problem& problem_;
+  const int group_;
+  double* const beta_;
+  bool rising_;
+  double missing_, negligible_;
+};
+
+}  // namespace
+
+void make_feasible(const Problem& problem, const double* totals, double* beta) {
+  for (Index v = 0; v < problem.variables(); ++v) {
+    const double stretched = beta[v] * (1 + kRounding);
+    if (stretched >= problem.upper[v]) beta[v] = problem.upper[v];
+    if (stretched <= problem.lower[v]) beta[v] = problem.lower[v];
+  }
+  for (int group = 0; group < (problem.groups ? 2 : 1); ++group) {
+    Balancer(problem, group, totals[group], beta).balance();
+  }
+}
+
+}  // namespace fastsvm

@@ -1,0 +1,191 @@
+#include "smo/gradient.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fastsvm {
+namespace {
+
+// Kernel values are cached if a tile row costs more cycles than this. Cheaper ones are recomputed
+// faster than main memory gives them back.
+constexpr double kCacheCost = 400;
+// The kernel values between two looks at the clock in jump().
+constexpr Index kJumpValues = Index{1} << 24;
+
+}  // namespace
+
+Gradient::Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
+                   std::vector<double> coefficients)
+    : kernel_(kernel),
+      cache_(cache),
+      sums_(sums),
+      rows_(rows),
+      coefficients_(std::move(coefficients)),
+      precision_(kernel.traits().has_single ? Precision::kSingle : Precision::kDouble),
+      caches_(kernel.traits().cost > kCacheCost),
+      active_(rows),
+      recorded_(coefficients_.size()) {
+  for (double c : coefficients_) squared_norm_ += c * c;
+  std::iota(active_.begin(), active_.end(), 0);
+  reset_cache();
+}
+
+void Gradient::locate_active() {
+  position_.resize(rows_);
+  for (Index k = 0; k < length(active_); ++k) position_[active_[k]] = k;
+}
+
+void Gradient::reset_cache() {
+  if (!caches_) return;
+  locate_active();
+  precision_ == Precision::kSingle ? cache_.reset<float>(length(active_), length(coefficients_))
+                                   : cache_.reset<double>(length(active_), length(coefficients_));
+}
+
+void Gradient::promote() {
+  precision_ = Precision::kDouble;
+  reset_cache();
+}
+
+// Takes on the new coefficients and returns their changes.
+Moves Gradient::record(const Moves& coefficients) {
+  Moves changes;
+  for (Index s = 0; s < coefficients.size(); ++s) {
+    const Index source = coefficients.sources[s];
+    const double before = coefficients_[source], after = coefficients.weights[s];
+    if (after == before) continue;
+    if (recorded_[source] < length(parked_)) {
+      parked_.back().former.add(source, before);
+      for (Index& g = recorded_[source]; g < length(parked_); ++g) {
+        owed_values_ += static_cast<double>(parked_[g].rows.size());
+      }
+    }
+    changes.add(source, after - before);
+    coefficients_[source] = after;
+    squared_norm_ = std::max(0.0, squared_norm_ + (after - before) * (after + before));
+  }
+  return changes;
+}
+
+void Gradient::accumulate(Span<const Index> rows, const Moves& moves) {
+  const double start = kernel_.team().monitor().elapsed();
+  precision_ == Precision::kSingle ? kernel_.accumulate<float>(rows, moves, sums_)
+                                   : kernel_.accumulate<double>(rows, moves, sums_);
+  seconds_ += kernel_.team().monitor().elapsed() - start;
+  values_ += static_cast<double>(rows.size() * moves.size());
+}
+
+template <class T>
+void Gradient::accumulate_cached(const Moves& moves) {
+  const double start = kernel_.team().monitor().elapsed();
+  std::vector<T*> rows, fresh_rows;
+  std::vector<Index> fresh_sources;
+  for (Index s : cache_.claim<T>(moves.sources, rows)) {
+    fresh_rows.push_back(rows[s]);
+    fresh_sources.push_back(moves.sources[s]);
+  }
+  kernel_.fill<T>(active_, fresh_sources, fresh_rows.data());
+  seconds_ += kernel_.team().monitor().elapsed() - start;
+  values_ += static_cast<double>(active_.size() * fresh_sources.size());
+  kernel_.accumulate<T>(active_, moves, sums_, rows.data());
+}
+
+void Gradient::set(const Moves& coefficients) {
+  const Moves changes = record(coefficients);
+  if (!caches_ || changes.size() > cache_.capacity()) return accumulate(active_, changes);
+  precision_ == Precision::kSingle ? accumulate_cached<float>(changes)
+                                   : accumulate_cached<double>(changes);
+}
+
+bool Gradient::jump(const Moves& coefficients) {
+  const Moves changes = record(coefficients);
+  if (changes.size() == 0) return true;
+  const Index step = round_up(kJumpValues / changes.size() + 1, 16 * kTileLanes);
+  for (Index first = 0; first < rows_; first += step) {
+    if (first > 0 && kernel_.team().monitor().expired()) {
+      std::fill(sums_.error + first, sums_.error + rows_, kInfinity);
+      active_.resize(first);
+      return false;
+    }
+    accumulate(active().slice(first, step), changes);
+  }
+  return true;
+}
+
+void Gradient::retain(Span<const Index> positions) {
+  Parked& group = parked_.emplace_back();
+  Index kept = 0;
+  for (Index k = 0; k < length(active_); ++k) {
+    if (kept < positions.size() && positions[kept] == k) {
+      active_[kept++] = active_[k];
+    } else {
+      group.rows.push_back(active_[k]);
+    }
+  }
+  active_.resize(kept);
+  if (!caches_) return;
+  locate_active();
+  precision_ == Precision::kSingle ? cache_.narrow<float>(positions)
+                                   : cache_.narrow<double>(positions);
+}
+
+void Gradient::wake() {
+  if (parked_.empty()) return;
+  std::vector<double> former = coefficients_;
+  for (; !parked_.empty(); parked_.pop_back()) {
+    const Parked& group = parked_.back();
+    for (Index s = 0; s < group.former.size(); ++s) {
+      former[group.former.sources[s]] = group.former.weights[s];
+    }
+    Moves changes;
+    for (Index s = 0; s < length(former); ++s) {
+      if (former[s] != coefficients_[s]) changes.add(s, coefficients_[s] - former[s]);
+    }
+    accumulate(group.rows, changes);
+  }
+  std::fill(recorded_.begin(), recorded_.end(), 0);
+  owed_values_ = 0;
+  active_.resize(rows_);
+  std::iota(active_.begin(), active_.end(), 0);
+  reset_cache();
+}
+
+double Gradient::seconds_to_wake() const {
+  return values_ > 0 ? owed_values_ * seconds_ / values_ : 0;
+}
+
+void Gradient::refresh(Span<const Index> rows) {
+  Moves all;
+  for (Index s = 0; s < length(coefficients_); ++s) {
+    if (coefficients_[s] != 0) all.add(s, coefficients_[s]);
+  }
+  for (Index row : rows) sums_.value[row] = 0;
+  kernel_.accumulate<double>(rows, all, sums_);
+  for (Index row : rows) sums_.error[row] = 0;
+}
+
+template <class T>
+void Gradient::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
+  if (!caches_) return kernel_.fill<T>(targets, sources, out);
+  std::vector<Index> missing, positions;
+  std::vector<T*> missing_out;
+  for (Index target : targets) positions.push_back(position_[target]);
+  for (Index s = 0; s < sources.size(); ++s) {
+    if (cache_.find<T>(sources[s])) continue;
+    missing.push_back(sources[s]);
+    missing_out.push_back(out[s]);
+  }
+  kernel_.fill<T>(targets, missing, missing_out.data());
+  constexpr Index kRowsPerTask = 32;
+  kernel_.team().run_ranges(sources.size(), kRowsPerTask, [&](Index first, Index last, int) {
+    for (Index s = first; s < last; ++s) {
+      const T* row = cache_.find<T>(sources[s]);
+      for (Index t = 0; row && t < length(positions); ++t) out[s][t] = row[positions[t]];
+    }
+  });
+}
+
+template void Gradient::fill(Span<const Index>, Span<const Index>, float* const*);
+template void Gradient::fill(Span<const Index>, Span<const Index>, double* const*);
+
+}  // namespace fastsvm

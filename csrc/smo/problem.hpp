@@ -1,0 +1,47 @@
+// The quadratic programme behind every kernel machine:
+//
+//   min ½ cᵀKc − pᵀβ   subject to   lower ≤ β ≤ upper   and   Σβ constant in each group.
+//
+// Each row has one variable β or, in regression, two; the row's coefficient c is their sum. There
+// is one group, or two in the ν forms. A variable's *slope* is p − (Kc)[its row]. The optimum is
+// where, in each group, no variable that can rise has a larger slope than one that can fall.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/types.hpp"
+
+namespace fastsvm {
+
+// Row i has the variables from i·sides on.
+struct Problem {
+  Index rows = 0;
+  int sides = 1;
+  const double* linear = nullptr;  // p
+  const double* lower = nullptr;
+  const double* upper = nullptr;
+  const std::uint8_t* groups = nullptr;  // 0 or 1. Null if there is one group.
+
+  Index variables() const { return rows * sides; }
+  Index row(Index variable) const { return variable >> (sides - 1); }
+  int group(Index variable) const { return groups && groups[variable]; }
+};
+
+// In each group, the largest slope that can rise and the smallest that can fall.
+struct Extremes {
+  double top[2] = {-kInfinity, -kInfinity};
+  double bottom[2] = {kInfinity, kInfinity};
+
+  // The maximal violating pair's gap.
+  double gap() const { return std::max({top[0] - bottom[0], top[1] - bottom[1], 0.0}); }
+
+  // A group's multiplier, as well as its extremes tell it.
+  double middle(int group) const {
+    const bool has_top = top[group] > -kInfinity, has_bottom = bottom[group] < kInfinity;
+    if (has_top && has_bottom) return (top[group] + bottom[group]) / 2;
+    return has_top ? top[group] : has_bottom ? bottom[group] : 0;
+  }
+};
+
+}  // namespace fastsvm

@@ -1,0 +1,187 @@
+#include "smo/shard.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace fastsvm {
+namespace {
+
+// Rows are parked once this share of the active ones can go. Each parking adds a pass to wake().
+constexpr double kLeastParkedShare = 0.2;
+// A parked variable is clear of the extremes by this many gaps. Less parks sooner, and more often
+// wrongly.
+constexpr double kParkingMargin = 0.0;
+
+}  // namespace
+
+// Keeps the `wanted` largest violations seen. Offering is branch-free; the list is cut back, and
+// the bar raised, whenever it fills.
+class Shard::Selection {
+ public:
+  static Index room(Index wanted) { return 3 * wanted + 1; }
+
+  Selection(Candidate* storage, Index wanted) : list_(storage), wanted_(wanted) {}
+
+  void offer(double violation, Index variable) {
+    list_[size_] = {violation, variable};
+    size_ += violation > bar_;
+    if (size_ == room(wanted_)) cut(wanted_);
+  }
+
+  Index size() const { return size_; }
+
+  Span<const Candidate> cut(Index count) {
+    if (size_ > count) {
+      std::nth_element(list_, list_ + count, list_ + size_,
+                       [](Candidate a, Candidate b) { return a.violation > b.violation; });
+      bar_ = list_[count].violation;
+      size_ = count;
+    }
+    return {list_, size_};
+  }
+
+ private:
+  Candidate* list_;
+  Index wanted_, size_ = 0;
+  double bar_ = 0;
+};
+
+Shard::Shard(const Problem& problem, double* beta, Gradient& gradient)
+    : problem_(problem),
+      beta_(beta),
+      gradient_(gradient),
+      rise_(problem.variables()),
+      fall_(problem.variables()) {
+  for (Index v = 0; v < problem.variables(); ++v) set(v, beta[v]);
+}
+
+void Shard::set(Index variable, double value) {
+  beta_[variable] = value;
+  rise_[variable] = value < problem_.upper[variable] ? problem_.linear[variable] : -kInfinity;
+  fall_[variable] = value > problem_.lower[variable] ? problem_.linear[variable] : kInfinity;
+}
+
+// Calls visit(variable, group, slope if it can rise, slope if it can fall).
+template <class Visit>
+void Shard::for_each_active(Visit&& visit) const {
+  const double *values = gradient_.values(), *rise = rise_.data(), *fall = fall_.data();
+  if (problem_.sides == 1 && !problem_.groups) {
+    for (Index i : gradient_.active()) visit(i, 0, rise[i] - values[i], fall[i] - values[i]);
+    return;
+  }
+  for (Index i : gradient_.active()) {
+    for (Index v = i * problem_.sides; v < (i + 1) * problem_.sides; ++v) {
+      if (problem_.group(v)) {
+        visit(v, 1, rise[v] - values[i], fall[v] - values[i]);
+      } else {
+        visit(v, 0, rise[v] - values[i], fall[v] - values[i]);
+      }
+    }
+  }
+}
+
+Extremes Shard::extremes() const {
+  Extremes found;
+  for_each_active([&](Index, int group, double up, double down) {
+    found.top[group] = std::max(found.top[group], up);
+    found.bottom[group] = std::min(found.bottom[group], down);
+  });
+  return found;
+}
+
+void Shard::offer(const Extremes& extremes, Index size, std::vector<Index>& chosen) {
+  const Index held = length(chosen);
+  const int ends = problem_.groups ? 4 : 2;
+  const Index wanted = std::max<Index>((size - held) / ends, 1), room = Selection::room(wanted);
+  candidates_.resize(4 * room);
+  Candidate* storage = candidates_.data();
+  Selection rising[2] = {{storage, wanted}, {storage + room, wanted}};
+  Selection falling[2] = {{storage + 2 * room, wanted}, {storage + 3 * room, wanted}};
+
+  // A chosen variable is hidden from the search, and a free one from the second of its two lists.
+  const auto hide = [&](Index v) { rise_[v] = -kInfinity, fall_[v] = kInfinity; };
+  std::for_each(chosen.begin(), chosen.end(), hide);
+  const Extremes bounds = extremes;
+  for_each_active([&](Index v, int group, double up, double down) {
+    rising[group].offer(up - bounds.bottom[group], v);
+    falling[group].offer(bounds.top[group] - down, v);
+  });
+  for (Selection* selection : {rising, falling, rising + 1, falling + 1}) {
+    for (const Candidate& candidate : selection->cut(wanted)) {
+      const Index v = candidate.variable;
+      if (rise_[v] == -kInfinity && fall_[v] == kInfinity) continue;
+      chosen.push_back(v);
+      hide(v);
+    }
+  }
+  for (Index v : chosen) set(v, beta_[v]);
+}
+
+void Shard::shrink(const Extremes& extremes) {
+  const double margin = kParkingMargin * extremes.gap();
+  double low[2], high[2];
+  for (int group = 0; group < 2; ++group) {
+    // The extremes themselves always stay, as the group's multiplier is read from them.
+    const double top = extremes.top[group], bottom = extremes.bottom[group];
+    low[group] = std::max(std::min(top, bottom) - margin, -1e308);
+    high[group] = std::min(std::max(top, bottom) + margin, 1e308);
+  }
+  const Index active = gradient_.active().size();
+  positions_.resize(active + 1);
+  Index* const positions = positions_.data();
+  const Index last_side = problem_.sides - 1;
+  Index position = 0, kept = 0;
+  bool needed = false;
+  for_each_active([&](Index v, int group, double up, double down) {
+    needed |= (up >= low[group]) | (down <= high[group]);
+    if ((v & last_side) != last_side) return;
+    positions[kept] = position++;
+    kept += needed;
+    needed = false;
+  });
+  if (static_cast<double>(active - kept) > kLeastParkedShare * static_cast<double>(active)) {
+    gradient_.retain({positions, kept});
+  }
+}
+
+Extremes Shard::certain_extremes() const {
+  Extremes found;
+  for_each_active([&](Index v, int group, double up, double down) {
+    const double error = gradient_.errors()[problem_.row(v)];
+    found.top[group] = std::max(found.top[group], up - error);
+    found.bottom[group] = std::min(found.bottom[group], down + error);
+  });
+  return found;
+}
+
+std::vector<Index> Shard::doubtful(const Extremes& certain, bool support) const {
+  std::vector<Index> rows;
+  for_each_active([&](Index v, int group, double up, double down) {
+    const Index row = problem_.row(v);
+    const double error = gradient_.errors()[row];
+    const bool matters = up + error > certain.top[group] || down - error < certain.bottom[group] ||
+                         (support && beta_[v] != 0);
+    if (matters && error > 0 && (rows.empty() || rows.back() != row)) rows.push_back(row);
+  });
+  return rows;
+}
+
+Totals Shard::totals() const {
+  Totals sums;
+  for_each_active([&](Index v, int group, double, double) {
+    sums.quadratic += beta_[v] * gradient_.values()[problem_.row(v)];
+    sums.linear += beta_[v] * problem_.linear[v];
+    if (!is_free(v)) return;
+    sums.free_slope[group] += slope(v);
+    sums.free_count[group] += 1;
+  });
+  if (!std::isfinite(sums.quadratic - sums.linear)) {
+    throw std::invalid_argument(
+        "The objective overflows float64: the features, the targets, the weights or C are too "
+        "large. Scale them down.");
+  }
+  return sums;
+}
+
+}  // namespace fastsvm

@@ -1,0 +1,77 @@
+// The variables of some rows, or all, and every scan over them: violators, shrinking, doubt.
+//
+// The results of several shards combine by maximum, minimum or sum, and each scan that needs the
+// extremes of the whole problem takes them as an argument.
+#pragma once
+
+#include <vector>
+
+#include "smo/gradient.hpp"
+#include "smo/problem.hpp"
+
+namespace fastsvm {
+
+// Sums over a shard's rows, from which the intercept and the objective follow.
+struct Totals {
+  double quadratic = 0;       // cᵀKc
+  double linear = 0;          // pᵀβ
+  double free_slope[2] = {};  // Over each group's variables strictly inside their bounds.
+  double free_count[2] = {};
+};
+
+class Shard {
+ public:
+  // The shard's rows are the gradient's targets. It keeps `beta` up to date.
+  Shard(const Problem& problem, double* beta, Gradient& gradient);
+
+  double slope(Index variable) const {
+    return problem_.linear[variable] - gradient_.values()[problem_.row(variable)];
+  }
+  bool is_free(Index variable) const {
+    return rise_[variable] > -kInfinity && fall_[variable] < kInfinity;
+  }
+  double coefficient(Index row) const {
+    return problem_.sides == 1 ? beta_[row] : beta_[2 * row] + beta_[2 * row + 1];
+  }
+  // Leaves the gradient to the caller.
+  void set(Index variable, double value);
+
+  // Over the active rows.
+  Extremes extremes() const;
+
+  // Appends to `chosen` the worst active violators that it lacks, at both ends of each group,
+  // until it has `size` variables or none is left.
+  void offer(const Extremes& extremes, Index size, std::vector<Index>& chosen);
+
+  // Parks the rows whose variables sit on a bound and are far from violating, if there are many.
+  void shrink(const Extremes& extremes);
+
+  // The extremes that are certain whatever the rounding errors: the true ones lie beyond.
+  Extremes certain_extremes() const;
+  // The rows whose true slope could lie beyond `certain`; with `support`, also every inexact row
+  // that has a coefficient.
+  std::vector<Index> doubtful(const Extremes& certain, bool support) const;
+
+  // Throws invalid_argument if the gradient has overflowed.
+  Totals totals() const;
+
+ private:
+  struct Candidate {
+    double violation;
+    Index variable;
+  };
+  class Selection;
+
+  template <class Visit>
+  void for_each_active(Visit&& visit) const;
+
+  const Problem problem_;
+  double* const beta_;
+  Gradient& gradient_;
+  // p where the variable can rise (fall), and otherwise the infinity that no search picks.
+  std::vector<double> rise_, fall_;
+  std::vector<Candidate> candidates_;
+  std::vector<Index> positions_;
+};
+
+}  // namespace fastsvm

@@ -1,0 +1,54 @@
+// Solves the programme of smo/problem.hpp by block SMO, from a feasible start.
+// Stops when the maximal violating pair's gap, in float64 and over all rows, is at most the goal.
+#pragma once
+
+#include "base/team.hpp"
+#include "kernel/kernel_matrix.hpp"
+#include "kernel/row_cache.hpp"
+#include "smo/block.hpp"
+#include "smo/problem.hpp"
+
+namespace fastsvm {
+
+struct SmoOptions {
+  double tol = 1e-3;
+  // If positive, the goal is tol·ρ, where ρ is half the second group's multiplier less the first's.
+  // A fit whose ρ and gap both fall below this floor has no margin, and ends as stalled.
+  double margin_floor = 0;
+  Index max_updates = -1;  // Negative for no limit.
+  bool shrinking = true;
+  Index cache_bytes = 0;  // For all problems together.
+};
+
+// The start on entry and the solution on return.
+struct Iterate {
+  double* beta;
+  Sums sums;  // Kc and its error bound, for each row.
+  // The coefficients that `sums` belongs to on entry, if not zero. They need not be the start's.
+  const double* basis;
+};
+
+struct Outcome {
+  double multipliers[2];  // Of each group's equality: the slope of its free variables.
+  double gap;             // Infinite if time ran out before the start had been evaluated.
+  double quadratic;       // cᵀKc
+  double objective;
+  Index updates;
+  Status status;
+};
+
+// What a thread keeps from one problem to the next.
+struct Workspace {
+  Workspace(const Kernel& kernel, Team& team, Index cache_bytes)
+      : matrix(kernel, team), cache(cache_bytes) {}
+
+  KernelMatrix matrix;
+  RowCache cache;
+  BlockSolver<float> single_block;
+  BlockSolver<double> double_block;
+};
+
+Outcome solve(const Problem& problem, Iterate iterate, const SmoOptions& options,
+              Workspace& workspace);
+
+}  // namespace fastsvm
