@@ -2,8 +2,14 @@
 
 from fastsvm._config import show_config
 from fastsvm._version import __version__
+from fastsvm.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 __all__ = [
+    "SVC",
+    "SVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "__version__",
     "show_config",
 ]

@@ -2,3 +2,4 @@
 """Bindings of the solvers. They share one module because they share one thread pool."""
 
 include "runtime.pxi"
+include "kernel.pxi"

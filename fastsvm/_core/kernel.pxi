@@ -1,0 +1,211 @@
+# Bindings of the kernel solver and of kernel prediction.
+
+from libc.stdint cimport int32_t, uint8_t
+from libcpp.memory cimport unique_ptr
+from libcpp.vector cimport vector
+
+
+cdef extern from "kernel/training_kernels.hpp" namespace "fastsvm" nogil:
+    cdef cppclass IndexSpan "fastsvm::Span<const fastsvm::Index>":
+        IndexSpan()
+        IndexSpan(const Index*, Index)
+
+    cdef enum class KernelKind:
+        pass
+
+    cdef struct RowSize:
+        double norm, terms
+
+    cdef cppclass Space:
+        KernelKind kind
+        double gamma, coef0
+        int degree
+        vector[Index] shifted
+        vector[double] shift
+        bool sparse
+        RowSize typical
+
+    cdef cppclass Kernel:
+        pass
+
+    unique_ptr[Kernel] feature_kernel(const Space&, const Matrix&, IndexSpan, Limits) except +
+    unique_ptr[Kernel] gram_kernel(const Matrix&, IndexSpan) except +
+
+
+cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
+    cdef cppclass Problem:
+        Index rows
+        int sides
+        const double* linear
+        const double* lower
+        const double* upper
+        const uint8_t* groups
+
+    cdef cppclass Sums:
+        double* value
+        double* error
+
+    cdef cppclass Iterate:
+        double* beta
+        Sums sums
+        const double* basis
+
+    cdef cppclass SmoOptions:
+        Index max_updates, cache_bytes
+        bool shrinking
+
+    cdef cppclass Outcome:
+        double multipliers[2]
+        double gap, quadratic, objective
+        Index updates
+        int status
+
+    cdef cppclass Batch:
+        Index count
+        const Index* starts
+        const Index* rows
+        Problem all
+        Iterate iterate
+        const double* totals
+        const double* tols
+        const double* margin_floors
+
+    void solve_batch(const Kernel&, const Batch&, const SmoOptions&, Limits, Outcome*) except +
+
+
+cdef extern from "kernel/predict.hpp" namespace "fastsvm" nogil:
+    cdef cppclass KernelModel:
+        Space space
+        Matrix support
+        Index groups
+        const Index* starts
+        const double* coefficients
+        const double* intercepts
+        double orientation
+        Index outputs()
+        Index decisions()
+
+    cdef cppclass Answers:
+        double* decisions
+        Index* winners
+
+    void predict(const KernelModel&, const Matrix&, Answers, Limits) except +
+    void predict_directly(const KernelModel&, const Matrix&, Answers) except +
+
+
+cdef int read_space(Space* space, function, frame, Loans loans) except -1:
+    cdef int kind
+    kind, space.gamma, space.coef0, space.degree = function
+    space.kind = <KernelKind>kind
+    if frame is None:
+        return 0
+    cdef Index count = len(frame.columns)
+    cdef const Index* columns = loans.indices(frame.columns, count)
+    cdef const double* shift = loans.reals(frame.shift, count)
+    space.shifted.assign(columns, columns + count)
+    space.shift.assign(shift, shift + count)
+    space.sparse = frame.sparse
+    space.typical.norm = frame.typical_norm
+    space.typical.terms = frame.typical_terms
+    return 0
+
+
+cdef Problem problem_of(problems, Loans loans) except *:
+    cdef Problem problem
+    problem.rows, problem.sides = problems.linear.shape
+    cdef Index size = problem.rows * problem.sides
+    problem.linear = loans.reals(problems.linear, size)
+    problem.lower = loans.reals(problems.lower, size)
+    problem.upper = loans.reals(problems.upper, size)
+    problem.groups = <const uint8_t*>loans.flat(problems.groups, False, 1, size, False)
+    return problem
+
+
+cdef class TrainingKernel:
+    """The kernel among some rows of X, or of a Gram matrix if there is no `function`."""
+
+    cdef unique_ptr[Kernel] kernel
+    cdef Loans loans
+
+    def __cinit__(self, X, rows, function, frame, control):
+        self.loans = Loans()
+        cdef Matrix matrix = self.loans.matrix(X)
+        cdef IndexSpan span = IndexSpan(self.loans.indices(rows, len(rows)), len(rows))
+        cdef Limits limits = limits_of(control)
+        cdef Space space
+        if function is None:
+            self.kernel = gram_kernel(matrix, span)
+            return
+        read_space(&space, function, frame, self.loans)
+        with nogil:
+            self.kernel = feature_kernel(space, matrix, span, limits)
+
+    def solve(self, problems, iterate, settings, control):
+        """Move `iterate` to the solutions; return a tuple of results for each problem."""
+        cdef Loans loans = Loans()
+        cdef Batch batch
+        batch.all = problem_of(problems, loans)
+        cdef Index rows = batch.all.rows
+        batch.count = len(problems.starts) - 1
+        batch.starts = loans.indices(problems.starts, batch.count + 1)
+        batch.rows = loans.indices(problems.rows, rows)
+        batch.totals = loans.reals(problems.totals, 2 * batch.count)
+        batch.tols = loans.reals(problems.tols, batch.count)
+        batch.margin_floors = loans.reals(problems.margin_floors, batch.count)
+        batch.iterate.beta = loans.out_reals(iterate.beta, rows * batch.all.sides)
+        batch.iterate.sums.value = loans.out_reals(iterate.values, rows)
+        batch.iterate.sums.error = loans.out_reals(iterate.errors, rows)
+        batch.iterate.basis = loans.reals(iterate.basis, rows)
+        cdef SmoOptions options
+        options.max_updates, options.shrinking, options.cache_bytes = settings
+        cdef Limits limits = limits_of(control)
+        cdef vector[Outcome] outcomes
+        outcomes.resize(batch.count)
+        with nogil:
+            solve_batch(self.kernel.get()[0], batch, options, limits, outcomes.data())
+        return [
+            (o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective, o.updates,
+             <int>o.status)
+            for o in outcomes
+        ]
+
+
+def kernel_predict(expansion, X, out, frame, control):
+    """Fill `out` with decisions if it is 2-D, else with winners.
+
+    Without a frame and a control, evaluate directly.
+    """
+    cdef Loans loans = Loans()
+    cdef KernelModel model
+    function, support, sizes, coefficients, intercepts, model.orientation = expansion
+    read_space(&model.space, function, frame, loans)
+    model.support = loans.matrix(support)
+    cdef Matrix rows = loans.matrix(X)
+
+    cdef Index classes = len(sizes)
+    cdef const int32_t* counts = <const int32_t*>loans.flat(sizes, False, 4, classes, False)
+    cdef vector[Index] starts = vector[Index](1)
+    cdef Index k
+    model.groups = classes if classes > 2 else 1
+    for k in range(model.groups):
+        starts.push_back(starts[k] + max(counts[k], 0) if classes > 2 else model.support.rows)
+    if starts.back() != model.support.rows or rows.cols != model.support.cols:
+        raise ValueError("The model's support vectors do not match n_support_ or the features.")
+    model.starts = starts.data()
+    model.coefficients = loans.reals(coefficients, model.outputs() * model.support.rows)
+    model.intercepts = loans.reals(intercepts, model.decisions())
+
+    cdef Answers answers
+    if out.ndim == 2:
+        answers.decisions = loans.out_reals(out, rows.rows * model.decisions())
+    else:
+        answers.winners = loans.out_indices(out, rows.rows)
+    cdef Limits limits
+    if frame is None:
+        loans.reals(support, model.support.rows * model.support.cols)
+        with nogil:
+            predict_directly(model, rows, answers)
+    else:
+        limits = limits_of(control)
+        with nogil:
+            predict(model, rows, answers, limits)

@@ -1,0 +1,213 @@
+"""A fitted kernel machine: its state, and its predictions."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastsvm._base import Estimator
+from fastsvm._control import Control
+from fastsvm._core import solvers
+from fastsvm._inputs import Floats, Indices, Matrix, canonical, check_structure, check_X
+from fastsvm.svm._kernel_space import (
+    COMPILED_KERNELS,
+    Frame,
+    KernelFunction,
+    choose_frame,
+    without_empty_columns,
+)
+from fastsvm.svm._pairs import by_pair, count_votes
+
+# Up to this many rows, preparing the support vectors for tiles would cost more than it saves.
+_FEW_ROWS = 16
+_KINDS = {name: kind for kind, name in enumerate(COMPILED_KERNELS)}
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def call_kernel(kernel: Any, X: Any, Z: Any, shape: tuple[int, int]) -> Matrix:
+    """Return the checked, dense values of a callable kernel."""
+    values = kernel(X, Z)
+    values = values.toarray() if sp.issparse(values) else np.asarray(values)
+    if values.shape != shape:
+        raise ValueError(f"The callable kernel returned shape {values.shape}; expected {shape}.")
+    return canonical(check_array(values, dtype=list(_FLOATS), input_name="kernel"))
+
+
+def count_rows(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+class KernelModel(Estimator):
+    """Predicts from support vectors and their coefficients.
+
+    Beside the public attributes, the state holds the kernel as it was fitted (`_kernel`, a name or
+    "callable", with `_gamma`, `_coef0` and `_degree`), `_coef` for the linear kernel, and
+    `_support_items` for a callable one.
+    """
+
+    kernel: Any
+    n_jobs: int | None
+    n_features_in_: int
+    support_: NDArray[Any]
+    support_vectors_: Matrix
+    n_support_: NDArray[np.int32]
+    dual_coef_: Matrix
+    intercept_: Floats
+    _kernel: str
+    _gamma: float
+    _coef0: float
+    _degree: int
+    _support_items: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight vector of each decision. Only the linear kernel has one."""
+        if self.kernel != "linear" or getattr(self, "_kernel", "linear") != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        check_is_fitted(self)
+        if sp.issparse(self._coef):
+            return self._coef.copy()
+        view = self._coef.view()
+        view.flags.writeable = False
+        return view
+
+    def _function(self) -> KernelFunction | None:
+        kind = _KINDS.get(self._kernel)
+        return (
+            None if kind is None else KernelFunction(kind, self._gamma, self._coef0, self._degree)
+        )
+
+    def _coefficients(self) -> Floats:
+        dual_coef = self.dual_coef_
+        return dual_coef if isinstance(dual_coef, np.ndarray) else dual_coef.toarray()
+
+    def _set_expansion(
+        self, vectors: Matrix, dual_coef: Floats, intercept: Floats, frame: Frame | None = None
+    ) -> None:
+        """Store the model, given `n_support_`. A linear kernel's intercept is that of `frame`."""
+        sparse = sp.issparse(vectors)
+        self.support_vectors_ = (
+            sp.csr_matrix(vectors, dtype=np.float64)
+            if sparse
+            else np.ascontiguousarray(vectors, dtype=np.float64)
+        )
+        self.dual_coef_ = sp.csr_matrix(dual_coef) if sparse else np.ascontiguousarray(dual_coef)
+        self.intercept_ = np.ascontiguousarray(intercept, dtype=np.float64)
+        if self._kernel != "linear":
+            return
+        weights = by_pair(dual_coef, self.n_support_)
+        self._coef = weights @ self.support_vectors_
+        if frame is not None and len(frame.columns):
+            # Summing centred rows keeps the digits that a large offset would cancel.
+            shifted = self.support_vectors_[:, frame.columns]
+            centred = weights @ ((shifted.toarray() if sparse else shifted) - frame.shift)
+            coef = self._coef.tolil() if sparse else self._coef
+            coef[:, frame.columns] = centred
+            self._coef = coef.tocsr() if sparse else coef
+            self.intercept_ = self.intercept_ - (centred * frame.shift).sum(axis=1)
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless the expansion's arrays fit one another, as after loading."""
+        count, classes = len(self.support_), len(self.n_support_)
+        decisions = max(1, classes * (classes - 1) // 2)
+        shapes = {"dual_coef_": (max(1, classes - 1), count), "intercept_": (decisions,)}
+        if self._kernel in _KINDS:
+            shapes["support_vectors_"] = (count, self.n_features_in_)
+        elif self._kernel != "precomputed" or not np.all(self.support_ < self.n_features_in_):
+            raise ValueError(f"The kernel {self._kernel!r} does not fit the stored support_.")
+        if self._kernel == "linear":
+            shapes["_coef"] = (decisions, self.n_features_in_)
+        for name, shape in shapes.items():
+            value = getattr(self, name)
+            check_structure(value)
+            if value.shape != shape or value.dtype != np.float64:
+                raise ValueError(f"{name} must be float64 of shape {shape}; got {value.shape}.")
+        sizes = self.n_support_
+        if sizes.sum() != count or sizes.min() < 0 or np.any(self.support_ < 0):
+            raise ValueError("n_support_ and support_ do not describe the same support vectors.")
+
+    def _check_rows(self, X: Any) -> Matrix:
+        """Validate rows to predict. A precomputed or callable kernel gives the support's values."""
+        state = self.__dict__
+        if "support_" not in state:
+            check_is_fitted(self, "support_")
+        if self._kernel == "callable":
+            if hasattr(X, "shape"):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            shape = count_rows(X), len(self.support_)
+            if not shape[1]:
+                return np.zeros(shape)
+            return call_kernel(self.kernel, X, self._support_items, shape)
+        if self._kernel == "precomputed":
+            return check_X(self, X, accept_sparse=False)[:, self.support_]
+        # scikit-learn's validation takes many times as long as predicting a row. Whatever fails
+        # this short form of it goes through the long one, for the error message.
+        if (
+            type(X) is np.ndarray
+            and X.shape[1:] == (self.n_features_in_,)
+            and 0 < len(X) <= _FEW_ROWS
+            and X.dtype.kind in "fiub"
+            and "feature_names_in_" not in state
+        ):
+            rows = X.astype(np.float64)
+            if np.count_nonzero(np.isfinite(rows)) == rows.size:
+                return rows
+        return check_X(self, X)
+
+    def _is_compiled(self) -> bool:
+        return self._kernel in _KINDS and self._kernel != "linear" and len(self.support_) > 0
+
+    def _evaluate(self, X: Matrix, out: NDArray[Any], orientation: float) -> None:
+        function, vectors = self._function(), self.support_vectors_
+        assert function is not None
+        frame = control = None
+        dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
+        if not (dense and len(X) <= _FEW_ROWS):
+            X, vectors = without_empty_columns(X, vectors)
+            frame = choose_frame(vectors, np.arange(vectors.shape[0]), function, balanced=False)
+            control = Control(self.n_jobs)
+        model = function, vectors, self.n_support_, self._coefficients(), self.intercept_
+        solvers.kernel_predict((*model, orientation), X, out, frame, control)
+
+    def _decisions(self, X: Any) -> Floats:
+        """Return the decision of each subproblem in each row, signed as `dual_coef_` is."""
+        X = self._check_rows(X)
+        if self._is_compiled():
+            out = np.empty((X.shape[0], len(self.intercept_)))
+            self._evaluate(X, out, 1.0)
+            return out
+        return self._decisions_by_product(X)
+
+    def _decisions_by_product(self, X: Matrix) -> Floats:
+        if self._kernel == "linear":
+            X, coef = without_empty_columns(X, self._coef)
+            sums = X @ coef.T
+            sums = sums if isinstance(sums, np.ndarray) else sums.toarray()
+        elif len(self.support_):
+            sums = X @ by_pair(self._coefficients(), self.n_support_).T
+        else:
+            sums = np.zeros((X.shape[0], 1))
+        if not np.isfinite(sums).all():
+            raise ValueError("The kernel overflows float64 on X. Scale the features.")
+        return sums + self.intercept_
+
+    def _winners(self, X: Any, orientation: float) -> Indices:
+        """Return the first class with the most votes; decisions of this sign vote for the first."""
+        X = self._check_rows(X)
+        if self._is_compiled():
+            out = np.empty(X.shape[0], np.int64)
+            self._evaluate(X, out, orientation)
+            return out
+        first_wins = orientation * self._decisions_by_product(X) > 0
+        if len(self.n_support_) <= 2:
+            return (~first_wins[:, 0]).astype(np.int64)
+        return count_votes(first_wins, len(self.n_support_)).argmax(axis=1)

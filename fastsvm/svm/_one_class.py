@@ -1,0 +1,119 @@
+"""Novelty detection: OneClassSVM."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+
+from fastsvm._arguments import check_arguments
+from fastsvm._base import atomic, public
+from fastsvm._control import Control
+from fastsvm._inputs import Floats, Indices, check_weights
+from fastsvm.svm._kernel_fit import KERNEL_DOCS, KernelEstimator
+from fastsvm.svm._kernel_model import count_rows
+from fastsvm.svm._smo import Iterate, Problems
+
+
+@public(**KERNEL_DOCS)
+class OneClassSVM(OutlierMixin, KernelEstimator):
+    """Finds a region that holds most of the data, to tell novel rows from usual ones.
+
+    With row weights w, it solves
+
+        min ½ βᵀKβ   subject to   0 ≤ β ≤ w   and   Σβ = ν·Σw.
+
+    The gap is divided by min(1, ν·Σw), the scale of the decision values when that is small.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        ν: at most this share of the weight lies outside the region, and at least this share is
+        support vectors.
+    {kernel}
+    {gamma}
+    {smo}
+    {n_jobs}
+    {max_time}
+    {warm_start}
+    {verbose}
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        ``score_samples`` less ``decision_function``.
+    {expansion}
+    {certificate}
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import OneClassSVM
+    >>> model = OneClassSVM(gamma=1).fit([[0], [0.4], [0.5], [0.6], [1]])
+    >>> model.predict([[0.5], [9]]).tolist()
+    [1, -1]
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.nu = nu
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    @atomic
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on rows `X`; `y` is ignored. A row of weight k counts as k copies."""
+        check_arguments(self, self._rules)
+        with Control.for_fit(self) as control:
+            X, _ = self._check_training(X, None)
+            weights = check_weights(sample_weight, count_rows(X))
+            rows = np.flatnonzero(weights)
+            mass = self.nu * weights.sum()
+            zeros, scale = np.zeros((len(rows), 1)), min(1.0, mass)
+            problems = Problems.single(zeros, zeros, weights[rows, None], self.tol * scale, mass)
+            last = self._last_solution(len(weights))
+            solver = self._open_solver(X, rows, weights, control, balanced=False)
+            iterate = Iterate.guess(problems, None if last is None else last[0, rows])
+            outcomes = solver.solve(problems, iterate)
+            self._store_single(X, solver, iterate, replace(outcomes, gap=outcomes.gap / scale), 1.0)
+            self.offset_ = -self.intercept_
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return a value that is positive inside the region and negative outside."""
+        return self._decisions(X)[:, 0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return ``decision_function`` without its constant; lower is more unusual."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """Return +1 for each row inside the region and −1 for each outside."""
+        return 1 - 2 * self._winners(X, 1.0)

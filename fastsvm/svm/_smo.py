@@ -1,0 +1,139 @@
+"""The Python face of the one kernel solver: batches of programmes in, solutions out.
+
+Every kernel machine is  min ½cᵀKc − pᵀβ  subject to bounds on β and a fixed Σβ in each of one or
+two groups. A row has one variable β or, in regression, two; its coefficient c is their sum.
+"""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._control import Control
+from fastsvm._core import solvers
+from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm.svm._kernel_space import KernelFunction, choose_frame, without_empty_columns
+
+_MOST_UPDATES = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Programmes laid end to end: problem k has the entries from starts[k] to starts[k + 1]."""
+
+    starts: Indices
+    rows: Indices  # The training kernel's row for each entry.
+    linear: Floats  # p. This, the bounds and the groups have shape (entries, variables a row).
+    lower: Floats
+    upper: Floats
+    totals: Floats  # Σβ of groups 0 and 1, for each problem.
+    tols: Floats
+    groups: NDArray[np.bool_] | None = None
+    # If given, a problem's tol is relative to its margin ρ, which counts as zero below this.
+    margin_floors: Floats | None = None
+
+    @classmethod
+    def single(
+        cls, linear: Floats, lower: Floats, upper: Floats, tol: float, total: float = 0.0
+    ) -> Self:
+        """Return one programme with one group, over all of the training kernel's rows."""
+        starts, rows = np.array([0, len(linear)]), np.arange(len(linear))
+        totals, tols = np.array([[total, 0.0]]), np.array([tol], dtype=np.float64)
+        return cls(starts, rows, linear, lower, upper, totals, tols)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Repeat one value for each problem into one for each entry."""
+        return np.repeat(values, np.diff(self.starts))
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """A guess at β, with Kc and its error bound at the coefficients `basis` (None for zero)."""
+
+    beta: Floats
+    values: Floats
+    errors: Floats
+    basis: Floats | None = None
+
+    @classmethod
+    def guess(cls, problems: Problems, beta: Floats | None = None) -> Self:
+        """Start at `beta`, which need not be feasible, or at zero."""
+        start = np.zeros(problems.linear.shape)
+        if beta is not None:
+            start[:] = beta.reshape(start.shape)
+        return cls(start, np.zeros(len(start)), np.zeros(len(start)))
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.beta[:, 0] if self.beta.shape[1] == 1 else self.beta.sum(axis=1)
+
+    def scaled(self, factor: float | Floats = 1.0) -> "Iterate":
+        """Return a solution times a positive factor (or one an entry), with no kernel work."""
+        beta = self.beta * np.reshape(factor, (-1, 1))
+        return Iterate(beta, self.values * factor, self.errors * factor, beta.sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """How each problem ended."""
+
+    intercept: Floats  # In the solver's frame.
+    margin: Floats  # ρ: half the second group's multiplier less the first's.
+    gap: Floats
+    quadratic: Floats  # cᵀKc
+    objective: Floats
+    updates: Floats
+    status: Floats
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+def _cache_bytes(megabytes: float) -> int:
+    """The cache is reserved in one piece, so it must be one that the system can grant."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return int(min(megabytes * 2**20, memory / 2))
+
+
+class KernelSolver:
+    """Solves programmes on `rows` of X, which is a Gram matrix if there is no `function`."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Matrix,
+        rows: Indices,
+        function: KernelFunction | None,
+        control: Control,
+        balanced: bool = True,
+    ) -> None:
+        self.X, self.rows, self.function, self.control = X, rows, function, control
+        self.max_updates = min(int(estimator.max_iter), _MOST_UPDATES)
+        self._settings = bool(estimator.shrinking), _cache_bytes(estimator.cache_size)
+        self.frame = None
+        if function is not None:
+            (narrow,) = without_empty_columns(X)
+            # Shifts of renumbered columns could not be taken back out of the intercept.
+            self.frame = choose_frame(narrow, rows, function, balanced and narrow is X)
+            X = narrow
+        self._kernel = solvers.TrainingKernel(X, rows, function, self.frame, control)
+
+    def squared_radius(self) -> float:
+        """Return the size of a typical K(x, x)."""
+        if self.frame is None or self.function is None:
+            return float(np.median(np.abs(self.X.diagonal()[self.rows])))
+        return self.frame.typical_diagonal(self.function)
+
+    def solve(
+        self, problems: Problems, iterate: Iterate, max_updates: int | None = None
+    ) -> Outcomes:
+        """Move `iterate` to the solutions, in place."""
+        settings = (self.max_updates if max_updates is None else max_updates, *self._settings)
+        results = self._kernel.solve(problems, iterate, settings, self.control)
+        first, second, *rest = np.array(results, dtype=np.float64).T
+        if problems.groups is None:
+            second = first
+        return Outcomes((first + second) / 2, (second - first) / 2, *rest)

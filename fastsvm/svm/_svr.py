@@ -1,0 +1,216 @@
+"""The kernel regressors: SVR and NuSVR."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
+
+from fastsvm._arguments import POSITIVE, Rule, check_arguments
+from fastsvm._base import atomic, public
+from fastsvm._control import Control
+from fastsvm._inputs import Floats, check_weights
+from fastsvm.svm._kernel_fit import (
+    KERNEL_DOCS,
+    KERNEL_RULES,
+    KernelEstimator,
+    rescaling,
+    row_bounds,
+)
+from fastsvm.svm._smo import Iterate, Problems
+
+
+class _KernelRegressor(RegressorMixin, KernelEstimator):
+    """A row has two variables on its one kernel row: the positive and the negative part of c."""
+
+    C: float
+    _rules: ClassVar[Mapping[str, Rule]] = {**KERNEL_RULES, "C": POSITIVE}
+
+    def _with_tube(self, problems: Problems) -> Problems:
+        """Complete a programme whose p is the target."""
+        raise NotImplementedError
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on rows `X` with targets `y`. A row of weight k counts as k copies."""
+        check_arguments(self, self._rules)
+        with Control.for_fit(self) as control:
+            X, y = self._check_training(X, y, y_numeric=True)
+            targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            weights = check_weights(sample_weight, len(targets))
+            rows, C = np.flatnonzero(weights), float(self.C)
+            upper = row_bounds(C, weights[rows])
+            # Σc = 0, so a constant in the targets only moves the intercept, and costs digits.
+            level = np.median(targets[rows])
+            problems = self._with_tube(
+                Problems.single(
+                    linear=np.outer(targets[rows] - level, [1, 1]),
+                    lower=np.outer(upper, [0, -1]),
+                    upper=np.outer(upper, [1, 0]),
+                    tol=self.tol,
+                )
+            )
+            last = self._last_solution(len(targets))
+            solver = self._open_solver(X, rows, weights, control)
+            guess = None if last is None else last[0, rows] * rescaling(self._bounds, C)
+            # The bounds clip each copy of the guess to its own part.
+            iterate = Iterate.guess(problems, None if guess is None else np.repeat(guess, 2))
+            outcomes = solver.solve(problems, iterate)
+            outcomes = replace(outcomes, intercept=outcomes.intercept + level)
+            self._store_single(X, solver, iterate, outcomes, C)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return the fitted function's value in each row, accurate to float64."""
+        return self._decisions(X)[:, 0]
+
+
+@public(**KERNEL_DOCS)
+class SVR(_KernelRegressor):
+    """Support vector regression with a kernel.
+
+    With targets y and row weights w, it solves
+
+        min ½ βᵀKβ − yᵀβ + ε·Σ|β|   subject to   |β| ≤ C·w   and   Σβ = 0.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a unit of error outside the tube.
+    epsilon : float, default=0.1
+        ε: errors up to this size cost nothing.
+    {kernel}
+    {gamma}
+    {smo}
+    {n_jobs}
+    {max_time}
+    {warm_start}
+    {verbose}
+
+    Attributes
+    ----------
+    {expansion}
+    {certificate}
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import SVR
+    >>> model = SVR(kernel="linear", C=100).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> model.predict([[4]]).round().tolist()
+    [9.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.C = C
+        self.epsilon = epsilon
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    def _with_tube(self, problems: Problems) -> Problems:
+        return replace(problems, linear=problems.linear + float(self.epsilon) * np.array([-1, 1]))
+
+
+@public(**KERNEL_DOCS)
+class NuSVR(_KernelRegressor):
+    """Support vector regression that finds the width of its own tube.
+
+    With targets y and row weights w, it solves
+
+        min ½ βᵀKβ − yᵀβ   subject to   |β| ≤ C·w,   Σβ = 0   and   Σ|β| ≤ C·ν·Σw.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        ν: at most this share of the weight lies outside the tube.
+    C : float, default=1.0
+        The price of a unit of error outside the tube.
+    {kernel}
+    {gamma}
+    {smo}
+    {n_jobs}
+    {max_time}
+    {warm_start}
+    {verbose}
+
+    Attributes
+    ----------
+    {expansion}
+    {certificate}
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import NuSVR
+    >>> model = NuSVR(kernel="linear", C=100).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> model.predict([[4]]).round().tolist()
+    [9.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    def _with_tube(self, problems: Problems) -> Problems:
+        half = self.nu * problems.upper.sum() / 2
+        groups = np.tile([False, True], (len(problems.rows), 1))
+        return replace(problems, totals=np.array([[half, -half]]), groups=groups)
