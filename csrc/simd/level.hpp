@@ -5,6 +5,7 @@
 #pragma once
 
 #include "simd/block_body.hpp"
+#include "simd/linear_body.hpp"
 #include "simd/ops.hpp"
 #include "simd/tile_body.hpp"
 
@@ -20,6 +21,7 @@ constexpr Ops kOps = {
     tile_ops<double>(),           //
     block_ops<float>(),           //
     block_ops<double>(),          //
+    linear_ops(),                 //
 };
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

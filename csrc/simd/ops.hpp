@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/block_ops.hpp"
+#include "simd/linear_ops.hpp"
 #include "simd/tile_ops.hpp"
 
 namespace fastsvm::simd {
@@ -12,6 +13,7 @@ struct Ops {
   TileOps<double> tile64;
   BlockOps<float> block32;
   BlockOps<double> block64;
+  LinearOps linear;
 };
 
 // The table in use: the best that the processor has, unless limit_level() lowered it.

@@ -3,3 +3,4 @@
 
 include "runtime.pxi"
 include "kernel.pxi"
+include "linear.pxi"

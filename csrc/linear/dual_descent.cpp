@@ -1,0 +1,160 @@
+// Dual coordinate descent (Hsieh et al., 2008; Ho and Lin, 2012) for all four losses:
+//   max Σ (beta × target − epsilon |beta| − [squared] beta² / 4 cost) − ½‖Σ beta × x‖².
+// A free intercept is the multiplier of Σ beta = 0, and is updated after each sweep.
+#include <limits>
+#include <numeric>
+
+#include "linear/schedule.hpp"
+
+namespace fastsvm::linear {
+namespace {
+
+// A free intercept moves like the weight of a feature with this share of the mean squared norm.
+// Trades the speed of the intercept against that of the weights.
+constexpr double kFreeInterceptShare = 0.1;
+
+template <class Rows>
+class DualDescent {
+ public:
+  Schedule schedule;
+
+  DualDescent(const Rows& rows, const Loss& loss, Span<const double> norms, double scaling,
+              Span<double> model, double* beta, Schedule order)
+      : schedule(std::move(order)),
+        rows_(rows),
+        loss_(loss),
+        norms_(norms),
+        free_(scaling == kInfinity),
+        w_(model.slice(0, model.size() - 1)),
+        intercept_(model[w_.size()]),
+        beta_(beta),
+        give_(scaling * scaling) {
+    if (free_) {
+      const double mean = std::accumulate(norms.begin(), norms.end(), 0.0) / norms.size();
+      const double most_cost = *std::max_element(loss.cost, loss.cost + norms.size());
+      give_ = std::max(kFreeInterceptShare * mean, 1 / (most_cost * norms.size()));
+    }
+    for (Index i = 0; i < norms.size(); ++i) {
+      if (loss.cost[i] > 0) schedule.add(i);
+    }
+    rebuild_model();
+  }
+
+  double sweep() {
+    slack_ = worst_ = 0;
+    schedule.sweep([&](Index i) { return visit(i); }, [&](Index i) { rows_.prefetch(i); });
+    threshold_ = worst_;
+    if (free_) intercept_ += give_ * total_;
+    // The slack was met before each update, and so lags by about half a sweep.
+    const double progress = last_slack_ > slack_ ? std::sqrt(slack_ / last_slack_) : 1;
+    last_slack_ = slack_;
+    return Certificate{std::abs(dual_) + slack_, slack_ * progress}.relative();
+  }
+
+  Certificate certify() {
+    rebuild_model();
+    const Index count = norms_.size();
+    const Balance balanced = free_ ? Balance({beta_, count}) : Balance();
+    // w less the combination of rows that the balanced dual variables give.
+    std::vector<double> mismatch(free_ ? w_.size() : 0);
+    Certificate result{half_square(w_), 0};
+    if (!free_) result.objective += intercept_ * total_ / 2;
+    schedule.clear();
+    for (Index i = 0; i < count; ++i) {
+      if (loss_.cost[i] == 0) continue;
+      const double r = residual(i), beta = balanced(beta_[i]);
+      result.objective += loss_.value(i, r);
+      result.gap += loss_.slack(i, r, beta);
+      if (beta != beta_[i]) rows_.add(i, beta_[i] - beta, mismatch.data());
+      if (clearance(i, r) <= threshold_) schedule.add(i);
+      schedule.tick();
+    }
+    result.gap += half_square(mismatch);
+    dual_ = result.objective - result.gap;
+    last_slack_ = 0;
+    return result;
+  }
+
+ private:
+  static double half_square(Span<const double> v) {
+    return std::inner_product(v.begin(), v.end(), v.begin(), 0.0) / 2;
+  }
+
+  double residual(Index i) const { return loss_.target[i] - rows_.dot(i, w_.data()) - intercept_; }
+
+  // Sums w afresh, so that no certificate rests on accumulated rounding.
+  void rebuild_model() {
+    std::fill(w_.begin(), w_.end(), 0.0);
+    total_ = 0;
+    for (Index i = 0; i < norms_.size(); ++i) {
+      if (beta_[i] == 0) continue;
+      rows_.add(i, beta_[i], w_.data());
+      total_ += beta_[i];
+      schedule.tick();
+    }
+    if (!free_) intercept_ = give_ * total_;
+  }
+
+  // How far the residual may move before beta leaves zero or its bound; not positive if it is free.
+  double clearance(Index i, double r) const {
+    const double beta = beta_[i];
+    if (beta == 0) return loss_.two_sided ? loss_.epsilon - std::abs(r) : -loss_.target[i] * r;
+    return std::abs(beta) == loss_.cap(i) ? (beta > 0 ? r : -r) - loss_.epsilon : 0;
+  }
+
+  bool visit(Index i) {
+    const double r = residual(i), room = clearance(i, r);
+    if (room > 0) return room <= threshold_;
+    const double old = beta_[i], epsilon = loss_.epsilon;
+    slack_ += loss_.slack(i, r, old);
+    const double ridge = loss_.squared ? 0.5 / loss_.cost[i] : 0;
+    const double norm = std::max(norms_[i] + give_, std::numeric_limits<double>::min());
+    const double pull = old * norm + r;
+    const double wanted = (pull - std::clamp(pull, -epsilon, epsilon)) / (norm + ridge);
+    const double beta = std::clamp(wanted, loss_.lower(i), loss_.upper(i)), change = beta - old;
+    if (change == 0) return true;
+    worst_ = std::max(worst_, std::abs(change) * (norm + ridge));
+    dual_ += change * (r - (change * norm + (beta + old) * ridge) / 2) -
+             epsilon * (std::abs(beta) - std::abs(old));
+    beta_[i] = beta;
+    rows_.add(i, change, w_.data());
+    intercept_ += give_ * change;
+    total_ += change;
+    return true;
+  }
+
+  const Rows rows_;
+  const Loss loss_;
+  const Span<const double> norms_;
+  const bool free_;
+  const Span<double> w_;
+  double& intercept_;
+  double* const beta_;
+  double give_;       // The intercept's change for a unit change of Σ beta.
+  double total_ = 0;  // Σ beta
+  double dual_ = 0;   // The dual objective, roughly.
+  double slack_ = 0, last_slack_ = 0;
+  double worst_ = 0;              // The largest change of a residual by its own row, in this sweep.
+  double threshold_ = kInfinity;  // A row with more clearance leaves the schedule.
+};
+
+}  // namespace
+
+void descend_dual(const Data& data, const Problems& problems, const Options& options,
+                  const Solutions& solutions, Team& team) {
+  const Index count = data.matrix.rows, width = data.matrix.cols + 1;
+  const std::vector<double> norms = squared_norms(data, team);
+  team.run(problems.count, [&](Index k, int) {
+    const ProblemLoss loss(problems, k, count);
+    std::vector<double> own_duals(solutions.duals ? 0 : count);
+    double* beta = solutions.duals ? solutions.duals + k * count : own_duals.data();
+    with_rows(data, [&](const auto& rows) {
+      DualDescent solver(rows, loss.get(), norms, problems.intercept_scaling,
+                         {solutions.models + k * width, width}, beta,
+                         Schedule(count, row_work(data.matrix), options.seed, team.monitor()));
+      descend(solver, options, solutions, k, team.monitor());
+    });
+  });
+}
+
+}  // namespace fastsvm::linear

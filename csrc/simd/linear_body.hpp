@@ -1,0 +1,174 @@
+// The bodies of linear_ops.hpp.
+#pragma once
+
+#include "simd/linear_ops.hpp"
+#include "simd/vector.hpp"
+
+namespace fastsvm::simd::FASTSVM_LEVEL {
+namespace linear {
+
+using V = Vec<double>;
+inline constexpr Index kWidth = kLanes<double>;
+
+template <bool kCentred, class T>
+FASTSVM_INLINE V centred(const T* x, const double* centre, Index k) {
+  if constexpr (kCentred) return load_wide(x + k) - load(centre + k);
+  return load_wide(x + k);
+}
+
+template <bool kCentred, class T>
+FASTSVM_INLINE double dot_as(const T* x, const double* centre, const double* w, Index size) {
+  V parts[4] = {};
+  Index k = 0;
+  for (; k + 4 * kWidth <= size; k += 4 * kWidth) {
+    FASTSVM_UNROLL
+    for (int p = 0; p < 4; ++p) {
+      parts[p] += centred<kCentred>(x, centre, k + p * kWidth) * load(w + k + p * kWidth);
+    }
+  }
+  V total = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  for (; k + kWidth <= size; k += kWidth) total += centred<kCentred>(x, centre, k) * load(w + k);
+  double rest = 0;
+  FASTSVM_UNROLL
+  for (Index lane = 0; lane < kWidth - 1; ++lane, ++k) {
+    if (k < size) rest += (x[k] - (kCentred ? centre[k] : 0.0)) * w[k];
+  }
+  return sum_lanes<double>(total) + rest;
+}
+
+template <class T>
+double dot(const T* x, const double* centre, const double* w, Index size) {
+  return centre ? dot_as<true>(x, centre, w, size) : dot_as<false>(x, centre, w, size);
+}
+
+template <bool kCentred, class T>
+FASTSVM_INLINE void add_as(const T* x, const double* centre, double factor, double* w, Index size) {
+  Index k = 0;
+  for (; k + kWidth <= size; k += kWidth) {
+    store(w + k, load(w + k) + factor * centred<kCentred>(x, centre, k));
+  }
+  FASTSVM_UNROLL
+  for (Index lane = 0; lane < kWidth - 1; ++lane, ++k) {
+    if (k < size) w[k] += factor * (x[k] - (kCentred ? centre[k] : 0.0));
+  }
+}
+
+template <class T>
+void add(const T* x, const double* centre, double factor, double* w, Index size) {
+  centre ? add_as<true>(x, centre, factor, w, size) : add_as<false>(x, centre, factor, w, size);
+}
+
+template <class T>
+void widen(const T* x, double* low, double* high, Index size) {
+  Index k = 0;
+  for (; k + kWidth <= size; k += kWidth) {
+    store(low + k, min(load(low + k), load_wide(x + k)));
+    store(high + k, max(load(high + k), load_wide(x + k)));
+  }
+  for (; k < size; ++k) {
+    low[k] = min<double>(low[k], x[k]);
+    high[k] = max<double>(high[k], x[k]);
+  }
+}
+
+// Tiles of 4 rows by 2 vectors: eight independent sums hide the latency of a multiply-add.
+inline void add_gram(const double* left, const double* right, Index count, Index size, Index stride,
+                     double* gram) {
+  static_assert(kGramPadding % (2 * kWidth) == 0);
+  for (Index j = 0; j < size; j += 2 * kWidth) {
+    for (Index i = j; i < size; i += 4) {
+      V tile[4][2] = {};
+      for (Index at = 0; at < count * stride; at += stride) {
+        const V first = load(right + at + j), second = load(right + at + j + kWidth);
+        FASTSVM_UNROLL
+        for (int r = 0; r < 4; ++r) {
+          const V factor = splat(left[at + i + r]);
+          tile[r][0] += factor * first;
+          tile[r][1] += factor * second;
+        }
+      }
+      FASTSVM_UNROLL
+      for (int r = 0; r < 4; ++r) {
+        double* to = gram + (i + r) * stride + j;
+        store(to, load(to) + tile[r][0]);
+        store(to + kWidth, load(to + kWidth) + tile[r][1]);
+      }
+    }
+  }
+}
+
+// Lanes past `count` read as zero, and a row of no cost adds nothing to any sum.
+FASTSVM_INLINE V load_some(const double* from, Index count) {
+  if (count == kWidth) return load(from);
+  V v = {};
+  for (Index lane = 0; lane < count; ++lane) v[lane] = from[lane];
+  return v;
+}
+
+FASTSVM_INLINE void store_some(double* to, V v, Index count) {
+  if (count == kWidth) return store(to, v);
+  for (Index lane = 0; lane < count; ++lane) to[lane] = v[lane];
+}
+
+struct Response {
+  V change, residual, beta, curvature;
+};
+
+FASTSVM_INLINE Response respond(const Smoothing& rows, double step, Index i, Index count) {
+  const V zero = {}, cost = load_some(rows.cost + i, count);
+  const V change = load_some(rows.change + i, count);
+  const V residual = load_some(rows.residual + i, count) - step * change;
+  const V cap = rows.capped ? cost : splat(kInfinity);
+  V low = -cap, high = cap;
+  if (!rows.two_sided) {
+    const auto positive = load_some(rows.target + i, count) > zero;
+    low = positive ? zero : low;
+    high = positive ? high : zero;
+  }
+  const V stiffness = rows.sigma * cost, tube = stiffness * rows.epsilon;
+  const V pushed = load_some(rows.anchor + i, count) + stiffness * residual;
+  const V wanted = pushed - max(min(pushed, tube), -tube);
+  const auto unclipped = (wanted > low) & (wanted < high) & (abs<double>(pushed) >= tube);
+  return {change, residual, max(min(wanted, high), low), unclipped ? cost : zero};
+}
+
+inline void probe(const Smoothing& smoothing, double step, Index first, Index last, double* sums) {
+  const Smoothing rows = smoothing;
+  V slope = {}, bend = {};
+  const auto visit = [&](Index i, Index count) __attribute__((always_inline)) {
+    const Response row = respond(rows, step, i, count);
+    slope += row.beta * row.change;
+    bend += row.curvature * row.change * row.change;
+  };
+  for (; first + kWidth <= last; first += kWidth) visit(first, kWidth);
+  visit(first, last - first);
+  sums[0] += sum_lanes<double>(slope);
+  sums[1] += sum_lanes<double>(bend);
+}
+
+inline void advance(const Smoothing& smoothing, double step, Index first, Index last, double* beta,
+                    double* curvature) {
+  const Smoothing rows = smoothing;
+  const auto visit = [&](Index i, Index count) __attribute__((always_inline)) {
+    const Response row = respond(rows, step, i, count);
+    store_some(rows.residual + i, row.residual, count);
+    store_some(beta + i, row.beta, count);
+    store_some(curvature + i, row.curvature, count);
+  };
+  for (; first + kWidth <= last; first += kWidth) visit(first, kWidth);
+  visit(first, last - first);
+}
+
+template <class T>
+constexpr RowOps<T> row_ops() {
+  return {dot<T>, add<T>, widen<T>};
+}
+
+}  // namespace linear
+
+constexpr LinearOps linear_ops() {
+  return {linear::row_ops<float>(), linear::row_ops<double>(), linear::add_gram, linear::probe,
+          linear::advance};
+}
+
+}  // namespace fastsvm::simd::FASTSVM_LEVEL

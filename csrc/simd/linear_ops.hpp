@@ -1,0 +1,49 @@
+// The hot loops of the linear solvers.
+#pragma once
+
+#include "base/types.hpp"
+
+namespace fastsvm::simd {
+
+// Loops over one dense row x of `size` values. `centre` is subtracted from x unless it is null.
+template <class T>
+struct RowOps {
+  double (*dot)(const T* x, const double* centre, const double* w, Index size);
+  // w += factor × (x − centre)
+  void (*add)(const T* x, const double* centre, double factor, double* w, Index size);
+  // Extends [low, high] to hold x, column by column.
+  void (*widen)(const T* x, double* low, double* high, Index size);
+};
+
+// Rows of a smoothed loss. At the residual r = residual − step × change, a row's dual variable is
+// anchor + sigma × cost × r, moved towards zero by sigma × cost × epsilon and clipped to its box.
+struct Smoothing {
+  const double* target;  // Its sign is the side of the box, unless the loss is two-sided.
+  const double* cost;
+  const double* anchor;
+  const double* change;
+  double* residual;
+  double sigma, epsilon;
+  bool two_sided;
+  bool capped;  // The box ends at ±cost.
+};
+
+// The rows of a packed block are padded with zeros to a multiple of this.
+inline constexpr Index kGramPadding = 16;
+
+struct LinearOps {
+  RowOps<float> row32;
+  RowOps<double> row64;
+  // gram += leftᵀ right on and below the diagonal; entries above it become meaningless. The blocks
+  // have `count` rows of `size` values, and all three matrices have the row stride `stride`.
+  void (*add_gram)(const double* left, const double* right, Index count, Index size, Index stride,
+                   double* gram);
+  // Over rows [first, last), adds Σ beta × change to sums[0] and Σ curvature × change² to sums[1].
+  // A row's curvature is its cost where its dual variable is not clipped, and zero elsewhere.
+  void (*probe)(const Smoothing& rows, double step, Index first, Index last, double* sums);
+  // Takes the step: stores the residual, the dual variable and the curvature of each row.
+  void (*advance)(const Smoothing& rows, double step, Index first, Index last, double* beta,
+                  double* curvature);
+};
+
+}  // namespace fastsvm::simd

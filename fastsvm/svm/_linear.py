@@ -1,0 +1,386 @@
+"""LinearSVC and LinearSVR."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from fastsvm._arguments import (
+    BOOLEAN,
+    NON_NEGATIVE,
+    POSITIVE,
+    check_arguments,
+    integer,
+    one_of,
+    real,
+    seed_of,
+)
+from fastsvm._base import Estimator, atomic, public
+from fastsvm._control import Control, certify
+from fastsvm._inputs import Floats, Labels, Matrix, check_weights, check_X_y, encode_labels
+from fastsvm._linear_model import LinearClassifier, SparseCoefMixin, linear_scores
+from fastsvm.svm._linear_problem import (
+    FREE,
+    LARGEST_MAGNITUDE,
+    Loss,
+    Options,
+    Problem,
+    Solution,
+    check_magnitude,
+)
+from fastsvm.svm._linear_solve import solve
+
+_RULES = {
+    "C": POSITIVE,
+    "dual": one_of("auto") | BOOLEAN,
+    "epsilon": NON_NEGATIVE,
+    "intercept_scaling": real(1 / LARGEST_MAGNITUDE, LARGEST_MAGNITUDE),
+    "max_iter": integer(0),
+    "multi_class": one_of("ovr", "crammer_singer"),
+    "penalize_intercept": BOOLEAN,
+    "penalty": one_of("l1", "l2"),
+}
+# More iterations than any fit can run, and few enough for the core to multiply by a row count.
+_MOST_ITERATIONS = 2**31 - 1
+
+_DOCS = {
+    "solving": """\
+dual : "auto" or bool, default="auto"
+    The route to the optimum. True runs dual coordinate descent alone and False Newton's method.
+    "auto" chooses by the shape of the data, and hands over to Newton if descent is slow.
+tol : float, default=1e-4
+    The bound on the relative duality gap, and so on the objective's relative excess.
+max_iter : int, default=1000
+    The limit on passes of coordinate descent plus Newton steps, for each subproblem.
+random_state : int, RandomState or None, default=None
+    Seeds the order of coordinate descent. None means 0.""",
+    "intercept": """\
+fit_intercept : bool, default=True
+    Whether the model has an intercept b.
+intercept_scaling : float, default=1
+    The s of the objective. A larger value penalises the intercept less.
+penalize_intercept : bool, default=True
+    False drops the intercept's penalty, which gives the textbook machine.""",
+    "ran": """\
+n_iter_ : int
+    The most passes plus Newton steps that a subproblem took.
+solver_ : str
+    What ran: "dual_cd", "primal_cd", "newton", "dual_cd+newton" or "primal_cd+newton".""",
+}
+
+
+class _LinearSVM(Estimator):
+    """What the classifier and the regressor share: the way from a `Problem` to the attributes."""
+
+    C: float
+    dual: bool | str
+    fit_intercept: bool
+    intercept_scaling: float
+    max_iter: int
+    penalize_intercept: bool
+    random_state: Any
+    tol: float
+    warm_start: bool
+    coef_: Any
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _scaling(self) -> float:
+        if not self.fit_intercept:
+            return 0.0
+        return float(self.intercept_scaling) if self.penalize_intercept else FREE
+
+    def _cost(self, weights: Floats) -> Floats:
+        check_magnitude("C times the weights", float(self.C) * float(weights.max()))
+        cost = float(self.C) * weights
+        if not cost.any():
+            raise ValueError("C times the weights is zero for every row; one must be above zero.")
+        return cost
+
+    def _solve(self, X: Matrix, problem: Problem, start: Solution, control: Control) -> Solution:
+        limit = min(int(self.max_iter), _MOST_ITERATIONS)
+        options = Options(float(self.tol), limit, seed_of(self.random_state))
+        dual = self.dual if isinstance(self.dual, str) else bool(self.dual)
+        return solve(X, problem, options, dual, start, control)
+
+    def _start(self, X: Matrix, problem: Problem) -> Solution:
+        """Return the cold start, or what fits this problem of the last solution."""
+        start = problem.cold_start(X.shape[1], keep_duals=self.warm_start)
+        if not self.warm_start or not hasattr(self, "coef_"):
+            return start
+        coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
+        intercept = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(coef))
+        models = np.column_stack([coef, intercept])
+        if problem.crammer_singer and len(models) == 1:
+            models = np.vstack([-models, models]) / 2
+        if models.shape == start.models.shape:
+            start.models[:] = models
+            shares = getattr(self, "_dual_shares", None)
+            if start.duals is not None and np.shape(shares) == start.duals.shape:
+                start.duals[:] = problem.feasible(float(self.C) * np.asarray(shares))
+        return start
+
+    def _keep(self, models: Floats, solution: Solution) -> None:
+        self.coef_ = models[:, :-1].copy()
+        self.intercept_ = models[:, -1].copy() if self.fit_intercept else 0.0
+        self.n_iter_ = int(solution.n_iter.max())
+        self.solver_ = solution.solver
+        # Over C, they carry on to the next C of a path. They are as large as y, so kept on demand.
+        duals = solution.duals if self.warm_start else None
+        self._dual_shares = None if duals is None else duals / float(self.C)
+
+
+@public(**_DOCS)
+class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
+    """A linear support vector classifier, solved to a certified duality gap.
+
+    With the labels y = ±1, for two classes or for each class against the rest, it minimises
+
+        ½ ‖w‖² + ½ (b/s)² + C Σᵢ weightᵢ max(0, 1 − yᵢ (w·xᵢ + b))ᵖ,
+
+    where p is 1 for the hinge and 2 for the squared hinge. The L1 penalty is ‖w‖₁ + abs(b/s).
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        The L1 penalty gives a sparse ``coef_``. It needs the squared hinge, and not ``dual=True``.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        The loss of a row.
+    C : float, default=1.0
+        The price of the loss. A smaller value regularises more.
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        One model for each class against the rest, or Crammer and Singer's joint hinge loss
+        maxₖ ([k ≠ yᵢ] + fₖ(xᵢ)) − f_yᵢ(xᵢ), which leaves `penalty`, `loss` and `dual` unused.
+    {solving}
+    {intercept}
+    {class_weight}
+        With three or more classes one-vs-rest, a factor applies only in its class's own problem.
+    {n_jobs}
+    {max_time}
+    {warm_start}
+    {verbose}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+        The weights w.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts b; 0.0 if ``fit_intercept=False``.
+    margin_ : ndarray of shape (n_subproblems,)
+        1/‖w‖. NaN if w is zero, and for Crammer–Singer with three or more classes.
+    {ran}
+    {certificate}
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import LinearSVC
+    >>> X, y = [[0.0], [1.0], [3.0], [4.0]], [0, 0, 1, 1]
+    >>> model = LinearSVC(loss="hinge", C=10, penalize_intercept=False, tol=1e-9).fit(X, y)
+    >>> model.coef_.round(3), model.intercept_.round(3), model.converged_
+    (array([[1.]]), array([-2.]), True)
+    """
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        penalize_intercept: bool = True,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.penalize_intercept = penalize_intercept
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
+        self._check_arguments()
+        with Control.for_fit(self) as control:
+            X, classes = check_X_y(self, X, y)
+            weights = check_weights(sample_weight, X.shape[0])
+            labels = encode_labels(classes, weights, self.class_weight)
+            problem = self._problem(labels, weights)
+            solution = self._solve(X, problem, self._start(X, problem), control)
+        self.classes_ = labels.classes
+        self._keep(_scoring_models(solution), solution)
+        norms = np.linalg.norm(self.coef_, axis=1)
+        if len(norms) != len(solution.gap):
+            norms = np.zeros(1)
+        self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
+        certify(self, solution.objective, solution.gap, solution.status)
+        return self
+
+    def _check_arguments(self) -> None:
+        check_arguments(self, _RULES | {"loss": one_of("hinge", "squared_hinge")})
+        if self.multi_class == "crammer_singer":
+            if self._scaling() == FREE:
+                raise ValueError(
+                    "Unsupported set of arguments: penalize_intercept=False needs "
+                    "multi_class='ovr'. Raise intercept_scaling to weaken the penalty instead."
+                )
+        elif self.penalty == "l1" and (self.loss == "hinge" or self.dual not in ("auto", False)):
+            raise ValueError(
+                "Unsupported set of arguments: penalty='l1' needs loss='squared_hinge', and "
+                f"dual='auto' or False. Got loss={self.loss!r} and dual={self.dual!r}."
+            )
+
+    def _problem(self, labels: Labels, sample_weight: Floats) -> Problem:
+        count, cost = len(labels.classes), self._cost(labels.weights)
+        target = np.where(labels.codes == 1, 1.0, -1.0)
+        if self.multi_class == "crammer_singer":
+            loss = Loss(target, cost, None, squared=False)
+            return Problem(
+                loss, self._scaling(), crammer_singer=True, n_models=count, codes=labels.codes
+            )
+        squared, l1 = self.loss == "squared_hinge", self.penalty == "l1"
+        if count == 2:
+            return Problem(Loss(target, cost, None, squared), self._scaling(), l1)
+        return Problem(
+            Loss(target, self._cost(sample_weight), None, squared),
+            self._scaling(),
+            l1,
+            n_models=count,
+            codes=labels.codes,
+            class_weight=labels.class_weight,
+        )
+
+
+def _scoring_models(solution: Solution) -> Floats:
+    """Return the rows of (coef_, intercept_). Crammer–Singer has two for two classes."""
+    return np.diff(solution.models, axis=0) if len(solution.models) == 2 else solution.models
+
+
+@public(**_DOCS)
+class LinearSVR(RegressorMixin, _LinearSVM):
+    """A linear support vector regressor, solved to a certified duality gap.
+
+    It minimises
+
+        ½ ‖w‖² + ½ (b/s)² + C Σᵢ weightᵢ max(0, abs(yᵢ − w·xᵢ − b) − ε)ᵖ,
+
+    where p is 1 for the ε-insensitive loss and 2 for its square.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        The size ε up to which an error costs nothing, in the units of y.
+    C : float, default=1.0
+        The price of the loss. A smaller value regularises more.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        The loss of a row.
+    {solving}
+    {intercept}
+    {n_jobs}
+    {max_time}
+    {warm_start}
+    {verbose}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The weights w.
+    intercept_ : ndarray of shape (1,)
+        The intercept b; 0.0 if ``fit_intercept=False``.
+    {ran}
+    {certificate}
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import LinearSVR
+    >>> X, y = [[0.0], [1.0], [2.0]], [1000.0, 1002.0, 1004.0]
+    >>> LinearSVR(C=10, penalize_intercept=False).fit(X, y).predict([[3.0]]).round(2)
+    array([1006.])
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        penalize_intercept: bool = True,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.epsilon = epsilon
+        self.tol = tol
+        self.C = C
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.dual = dual
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.penalize_intercept = penalize_intercept
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.warm_start = warm_start
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
+        losses = one_of("epsilon_insensitive", "squared_epsilon_insensitive")
+        check_arguments(self, _RULES | {"loss": losses})
+        with Control.for_fit(self) as control:
+            X, values = check_X_y(self, X, y, y_numeric=True)
+            target = np.require(values, np.float64, ["C", "A"])
+            check_magnitude("y", np.abs(target).max())
+            cost = self._cost(check_weights(sample_weight, X.shape[0]))
+            epsilon = min(float(self.epsilon), LARGEST_MAGNITUDE)
+            loss = Loss(target, cost, epsilon, squared=self.loss != "epsilon_insensitive")
+            problem = Problem(loss, self._scaling())
+            solution = self._solve(X, problem, self._start(X, problem), control)
+        self._keep(solution.models, solution)
+        self.coef_ = self.coef_.ravel()
+        certify(self, solution.objective, solution.gap, solution.status)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return w·x + b for each row of `X`."""
+        return linear_scores(self, X)

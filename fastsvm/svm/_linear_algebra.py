@@ -1,0 +1,90 @@
+"""The numerical steps that the linear SVMs' Newton methods share."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastsvm._inputs import Floats
+
+# Up to this many unknowns the Hessian is formed and factorised. Trades its memory and cubic cost
+# against conjugate gradients, which ill-conditioned data slows down.
+MOST_FACTORISED = 1500
+# A line search ends once the slope has fallen to this share of its start.
+_FLAT_ENOUGH = 0.02
+_MOST_PROBES = 60
+
+
+def dot(a: Floats, b: Floats) -> float:
+    """Return a · b without waking the BLAS threads, which would spin beside the solver's own."""
+    return float(np.einsum("i,i->", a, b))
+
+
+def solve_positive(matrix: Floats, right: Floats) -> Floats:
+    """Solve a positive definite system. If rounding made it indefinite, enlarge its diagonal."""
+    if not len(matrix):
+        return right
+    for damping in (0.0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3):
+        damped = matrix.copy()
+        damped.flat[:: len(matrix) + 1] *= 1 + damping
+        factor, failure = lapack.dpotrf(damped.T, lower=True, clean=False, overwrite_a=True)
+        if not failure:
+            return lapack.dpotrs(factor, right, lower=True)[0]
+    return np.zeros_like(right)
+
+
+def conjugate_gradients(
+    times: Callable[[Floats], Floats],
+    right: Floats,
+    inverse_scale: Floats,
+    enough: Callable[[int, float], bool],
+) -> Floats:
+    """Solve times(x) = right until enough(iterations, the residual's relative norm)."""
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = inverse_scale * residual
+    first = size = dot(residual, direction)
+    iterations = 0
+    while size > 0 and not (iterations and enough(iterations, math.sqrt(size / first))):
+        product = times(direction)
+        bend = dot(direction, product)
+        if not bend > 0:
+            break
+        solution += size / bend * direction
+        residual -= size / bend * product
+        scaled = inverse_scale * residual
+        size, last = dot(residual, scaled), size
+        direction = scaled + size / last * direction
+        iterations += 1
+    return solution
+
+
+def line_search(
+    derivatives: Callable[[float], tuple[float, float]],
+    first_slope: float,
+    longest: float = math.inf,
+) -> float:
+    """Minimise a convex function of the step, given its first two derivatives.
+
+    The slope is piecewise linear, so a Newton step may overshoot: a bracket guards it.
+    """
+    low, low_slope, high, high_slope = 0.0, first_slope, math.inf, math.inf
+    step = 1.0
+    for probe in range(_MOST_PROBES):
+        slope, bend = derivatives(step)
+        if abs(slope) <= -_FLAT_ENOUGH * first_slope or (slope < 0 and step == longest):
+            return step
+        if slope < 0:
+            low, low_slope = step, slope
+        else:
+            high, high_slope = step, slope
+        step = min(step - slope / bend if bend > 0 else math.inf, longest)
+        if low < step < high:
+            continue
+        if high == math.inf:
+            step = 4 * low
+        elif probe % 2 and math.isfinite(high_slope):
+            step = low + (high - low) * low_slope / (low_slope - high_slope)
+        else:
+            step = math.sqrt(low * high) if low > 0 else high / 8
+    return low
