@@ -2,11 +2,13 @@
 
 from fastsvm._config import show_config
 from fastsvm._version import __version__
-from fastsvm.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from fastsvm.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 __all__ = [
     "SVC",
     "SVR",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

@@ -1,7 +1,8 @@
 """Support vector machines, under the names that `sklearn.svm` gives them."""
 
+from fastsvm.svm._linear import LinearSVC, LinearSVR
 from fastsvm.svm._one_class import OneClassSVM
 from fastsvm.svm._svc import SVC, NuSVC
 from fastsvm.svm._svr import SVR, NuSVR
 
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]

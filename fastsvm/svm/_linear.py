@@ -122,9 +122,9 @@ class _LinearSVM(Estimator):
             models = np.vstack([-models, models]) / 2
         if models.shape == start.models.shape:
             start.models[:] = models
-            shares = getattr(self, "_dual_shares", None)
-            if start.duals is not None and np.shape(shares) == start.duals.shape:
-                start.duals[:] = problem.feasible(float(self.C) * np.asarray(shares))
+            shares = np.asarray(getattr(self, "_dual_shares", None))
+            if start.duals is not None and shares.shape == start.duals.shape:
+                start.duals[:] = problem.feasible(float(self.C) * shares)
         return start
 
     def _keep(self, models: Floats, solution: Solution) -> None:

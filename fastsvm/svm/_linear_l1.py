@@ -100,7 +100,7 @@ class L1Newton:
 
     def _working_set(self) -> np.ndarray:
         used = self.model[:-1] != 0
-        count = np.count_nonzero(used)
+        count = int(np.count_nonzero(used))
         size = max(min(count + count // 2, MOST_FACTORISED), count + _SPARE_FEATURES)
         if 2 * size >= len(used) and len(used) <= MOST_FACTORISED:
             return np.arange(len(used))

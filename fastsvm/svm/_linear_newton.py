@@ -31,7 +31,7 @@ _SIGMA_GROWTH = 3.0
 # Beyond this growth of sigma, rounding errors outweigh what a narrower band gains.
 _MOST_SIGMA_GROWTH = 1e10
 # A round ends once a step gains less than this share of the rows' slack.
-_ROUND_ENDS = 0.1
+_ROUND_ENDS = 0.05
 # This many steps in a row that neither gain more than rounding nor shrink the gap are a stall.
 _MOST_IDLE_STEPS = 8
 _ROUNDING = 1e-14

@@ -81,7 +81,8 @@ class Problem:
         """Return dual variables near `duals` that obey this problem's bounds."""
         if not self.crammer_singer:
             return np.array([self.loss_of(k).clip(beta) for k, beta in enumerate(duals)])
-        own, cost = np.equal.outer(self.codes, range(self.n_models)), self.loss.cost[:, None]
+        own = np.asarray(self.codes)[:, None] == np.arange(self.n_models)
+        cost = self.loss.cost[:, None]
         masses = np.where(own, 0.0, np.maximum(-duals, 0.0))
         total = masses.sum(axis=1, keepdims=True)
         masses *= np.divide(cost, total, out=np.ones_like(total), where=total > cost)

@@ -76,7 +76,8 @@ class _RunningSum:
 
     def at(self, weight: Floats, afresh: bool = False) -> Floats:
         change = np.subtract(weight, self._weight, out=self._weight)
-        self.is_fresh = afresh or np.count_nonzero(change != 0) >= np.count_nonzero(weight != 0)
+        many = np.count_nonzero(change != 0) >= np.count_nonzero(weight != 0)
+        self.is_fresh = afresh or bool(many)
         if self.is_fresh or self._total is None:
             self._total = self._add_up(weight)
         else:
@@ -104,11 +105,11 @@ class Shard:
         self._peak = np.zeros(rows.width)
 
     def start(self, model: Floats) -> Floats:
-        """Move to `model`. Return the rows with a cost, Σ cost, and Σ cost × the residual's unit."""
+        """Move to `model`. Return the rows with a cost, Σ cost, and Σ cost × a residual's size."""
         self.residual = self._residual_at(model)
         cost = self.loss.cost
         spread = cost if self.loss.epsilon is None else cost * np.abs(self.residual)
-        return np.array([np.count_nonzero(cost), cost.sum(), spread.sum()])
+        return np.array([np.count_nonzero(cost > 0), cost.sum(), spread.sum()])
 
     def advance(self, sigma: float, step: float) -> Floats:
         """Take a step along the direction. Return Σ loss, Σ slack, then Σ beta z."""
@@ -120,7 +121,7 @@ class Shard:
         self.anchor[:] = self.beta
 
     def hessian(self, negligible: float) -> Floats:
-        """Return Σ curvature z zᵀ, with errors that are small beside its diagonal + `negligible`."""
+        """Return Σ curvature z zᵀ, with errors small beside its diagonal + `negligible`."""
         total = self._hessian.at(self.curvature)
         lost = self._peak > _MOST_CANCELLATION * (total.diagonal() + negligible)
         if lost.any() and not self._hessian.is_fresh:

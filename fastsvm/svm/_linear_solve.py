@@ -1,4 +1,4 @@
-"""The choice between coordinate descent and Newton's method, and the hand-over from one to the other."""
+"""The choice between coordinate descent and Newton's method, and the hand-over between them."""
 
 from dataclasses import replace
 
@@ -69,7 +69,7 @@ def solve(
 
 
 def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: bool | str) -> int:
-    """Give descent as long as Newton's method would take, which at worst doubles the better time."""
+    """Give descent the time that Newton would take, which at worst doubles the better time."""
     unknowns = X.shape[1] * (problem.n_models if problem.crammer_singer else 1)
     if problem.crammer_singer:
         if unknowns > MOST_FACTORISED:
@@ -78,7 +78,8 @@ def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: b
         return options.max_iter if dual else 0
     passes = newton_passes(X, problem.loss.squared, unknowns)
     if problem.crammer_singer:
-        passes = max(passes, _FEWEST_PASSES)  # Its Newton steps are dearer, being NumPy's.
+        # A pass scores several classes, but these Newton steps are dearer too, being NumPy's.
+        passes = max(passes / problem.n_models, _FEWEST_PASSES)
     return min(round(passes), options.max_iter // 2) if passes >= _FEWEST_PASSES else 0
 
 
