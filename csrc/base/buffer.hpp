@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <new>
@@ -32,6 +33,14 @@ class Buffer {
 #endif
     data_.reset(static_cast<T*>(memory));
     capacity_ = size;
+  }
+
+  // As reserve(), but the first `kept` elements stay. Repeated growth takes linear time.
+  void extend(Index size, Index kept) {
+    if (kept == 0 || size <= capacity_) return reserve(size);
+    Buffer larger(size + size / 2);
+    std::copy_n(data(), kept, larger.data());
+    *this = std::move(larger);
   }
 
   Index capacity() const { return capacity_; }

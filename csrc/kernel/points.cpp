@@ -80,44 +80,49 @@ template <class T>
 template <class View>
 void Points<T>::copy(const View& X, Span<const Index> rows, Team* team) {
   const Index width = View::kSparse ? static_cast<Index>(space_.typical.terms) : columns_;
+  const Index kept = size_ - rows.size();
   const auto for_rows = [&](const auto& body) {
     const auto range = [&](Index first, Index last, int) {
-      for (Index i = first; i < last; ++i) body(i);
+      for (Index i = first; i < last; ++i) body(rows[i], kept + i);
     };
-    team ? team->run_ranges(size_, 1 + kEntriesPerTask / (width + 8), range) : range(0, size_, 0);
+    const Index grain = 1 + kEntriesPerTask / (width + 8);
+    team ? team->run_ranges(rows.size(), grain, range) : range(0, rows.size(), 0);
   };
   if (!View::kSparse && length(centre_) != columns_) {
     centre_.assign(columns_, 0.0);
     for (Index k = 0; k < length(space_.shifted); ++k) centre_[space_.shifted[k]] = space_.shift[k];
   }
   if (space_.sparse) {
-    starts_.reserve(size_ + 1);
-    for_rows([&](Index i) {
+    starts_.extend(size_ + 1, kept ? kept + 1 : 0);
+    for_rows([&](Index row, Index i) {
       Index count = 0;
-      for_each_shifted(X, rows[i], [&](Index, double value) { count += value != 0; });
+      for_each_shifted(X, row, [&](Index, double value) { count += value != 0; });
       starts_[i + 1] = count;
     });
     starts_[0] = 0;
-    for (Index i = 0; i < size_; ++i) starts_[i + 1] += starts_[i];
-    indices_.reserve(starts_[size_]);
+    for (Index i = kept; i < size_; ++i) starts_[i + 1] += starts_[i];
+    indices_.extend(starts_[size_], starts_[kept]);
   }
-  values_.reserve(space_.sparse ? starts_[size_] : size_ * columns_);
-  for_rows([&](Index i) {
-    const RowSize size = copy_row(X, rows[i], i);
+  const auto entries = [&](Index count) {
+    return space_.sparse ? starts_[count] : count * columns_;
+  };
+  values_.extend(entries(size_), entries(kept));
+  for_rows([&](Index row, Index i) {
+    const RowSize size = copy_row(X, row, i);
     bias_[i] = static_cast<T>(space_.bias(size));
     slack_[i] = space_.slack<T>(size);
   });
 }
 
 template <class T>
-void Points<T>::assign(const Matrix& X, Span<const Index> rows, Team* team) {
+void Points<T>::assign(const Matrix& X, Span<const Index> rows, Team* team, Index kept) {
   if (X.cols > std::numeric_limits<std::int32_t>::max()) {
     throw std::invalid_argument("Kernel machines take at most 2**31 - 1 features that are in use.");
   }
-  size_ = rows.size();
+  size_ = kept + rows.size();
   columns_ = X.cols;
-  bias_.reserve(size_);
-  slack_.reserve(size_);
+  bias_.extend(size_, kept);
+  slack_.extend(size_, kept);
   X.visit([&](const auto& view) { copy(view, rows, team); });
   if (sizeof(T) == sizeof(double) && !all_fit()) {
     throw std::invalid_argument(

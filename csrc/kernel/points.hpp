@@ -16,9 +16,9 @@ class Points {
  public:
   explicit Points(const Space& space) : space_(space) {}
 
-  // Replaces the points by these rows of X, using the team's threads if there is one.
+  // Replaces all but the first `kept` points by these rows of X, using the team's threads if any.
   // Throws invalid_argument if a row overflows the kernel in float64.
-  void assign(const Matrix& X, Span<const Index> rows, Team* team);
+  void assign(const Matrix& X, Span<const Index> rows, Team* team, Index kept = 0);
 
   const Space& space() const { return space_; }
   Index size() const { return size_; }
