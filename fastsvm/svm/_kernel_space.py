@@ -133,16 +133,19 @@ def scale_gamma(moments: Floats, n_features: int) -> float:
     return float(1 / (n_features * variance)) if variance > 0 else 1.0
 
 
+def entry_origin(X: Matrix, weights: Floats) -> float:
+    """Return an origin for `entry_moments`. One amid the data keeps digits in the variance."""
+    if sp.issparse(X) and 2 * X.nnz <= X.shape[0] * X.shape[1]:
+        return 0.0
+    row = _sample(X, np.array([weights.argmax()]))[1].ravel()
+    return float(np.sort(row)[len(row) // 2]) if len(row) else 0.0
+
+
 def resolve_gamma(gamma: str | float, X: Matrix, weights: Floats) -> float:
     """Turn the `gamma` argument into a number, counting a row of weight k as k copies."""
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "auto":
         return float(1 / X.shape[1])
-    origin = 0.0
-    if not sp.issparse(X) or 2 * X.nnz > X.shape[0] * X.shape[1]:
-        # Any value amid the data keeps the variance from cancelling.
-        row = _sample(X, np.array([weights.argmax()]))[1].ravel()
-        origin = float(np.sort(row)[len(row) // 2]) if len(row) else 0.0
     with np.errstate(over="ignore", invalid="ignore"):
-        return scale_gamma(entry_moments(X, weights, origin), X.shape[1])
+        return scale_gamma(entry_moments(X, weights, entry_origin(X, weights)), X.shape[1])
