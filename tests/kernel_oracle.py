@@ -248,7 +248,11 @@ def _regression(model, beta, sums, y, weights):
     if type(model).__name__ == "NuSVR":
         gap = max(rise_above - fall_above, rise_below - fall_below, 0.0)
         rise, fall = (rise_above + rise_below) / 2, (fall_above + fall_below) / 2
-        breach = max(breach, np.abs(beta).sum() / (model.nu * bound.sum()) - 1)
+        spent = np.abs(beta).sum() / (model.nu * bound.sum())
+        if spent < 1 - ON_BOUND:
+            # Some row has both variables positive, which is optimal only in a tube of no width.
+            gap = max(gap, (rise_above - fall_below) / 2)
+        breach = max(breach, spent - 1)
         penalty = 0.0
     else:
         rise = max(rise_above - model.epsilon, rise_below + model.epsilon)
@@ -267,6 +271,16 @@ def _novelty(model, beta, sums, y, weights):
     return max(rise - fall, 0.0) / scale, norm / 2, norm, breach, off
 
 
+def assert_reported_truly(model, truth, rounding=1e-10):
+    """Assert that a fastsvm model's gap and objective are those of its `Certificate`."""
+    gap = np.maximum(model.optimality_gap_, 0)
+    if type(model).__name__ == "NuSVR":
+        # `dual_coef_` hides a row whose two variables are both positive, which may set the gap.
+        gap = np.minimum(gap, truth.gap)
+    np.testing.assert_allclose(gap, truth.gap, 1e-6, rounding)
+    np.testing.assert_allclose(model.objective_, truth.objective, 1e-6, rounding)
+
+
 def assert_certified(model, X, y=None, sample_weight=None, rounding=1e-10):
     """Assert that a fastsvm model is optimal to its `tol`, and reports its gap and objective truly.
 
@@ -279,6 +293,5 @@ def assert_certified(model, X, y=None, sample_weight=None, rounding=1e-10):
     assert truth.gap.max() <= model.tol + rounding, truth
     assert truth.intercept_error.max() <= model.tol + rounding, truth
     assert np.all(model.optimality_gap_ <= model.tol), model.optimality_gap_
-    np.testing.assert_allclose(np.maximum(model.optimality_gap_, 0), truth.gap, 1e-6, rounding)
-    np.testing.assert_allclose(model.objective_, truth.objective, 1e-6, rounding)
+    assert_reported_truly(model, truth, rounding)
     return truth
