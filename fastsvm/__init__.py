@@ -2,16 +2,23 @@
 
 from fastsvm._config import show_config
 from fastsvm._version import __version__
+from fastsvm.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from fastsvm.least_squares import LeastSquaresClassifier
+from fastsvm.logistic import LogisticRegression
 from fastsvm.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 __all__ = [
     "SVC",
     "SVR",
+    "LeastSquaresClassifier",
+    "LinearDiscriminantAnalysis",
     "LinearSVC",
     "LinearSVR",
+    "LogisticRegression",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "QuadraticDiscriminantAnalysis",
     "__version__",
     "show_config",
 ]

@@ -1,11 +1,12 @@
 """Prediction from ``coef_`` and ``intercept_``, shared by every linear model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._base import Classifier
@@ -62,6 +63,26 @@ class LinearClassifier(Classifier):
         """Return the class with the highest score for each row of `X`."""
         scores = self.decision_function(X)
         return best_classes(self.classes_, scores)
+
+
+class SoftmaxMixin:
+    """Probabilities for a classifier whose scores are log-probabilities up to a constant."""
+
+    decision_function: Callable[..., Floats]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probability of each class, in the order of ``classes_``."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.expit(np.column_stack([-scores, scores]))
+        return special.softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`, accurate even where that rounds to 0."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.log_expit(np.column_stack([-scores, scores]))
+        return special.log_softmax(scores, axis=1)
 
 
 class SparseCoefMixin:

@@ -1,0 +1,189 @@
+"""What every estimator promises, tested on the four NumPy models."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import blobs, public_data
+
+from fastsvm import (
+    LeastSquaresClassifier,
+    LinearDiscriminantAnalysis,
+    LogisticRegression,
+    QuadraticDiscriminantAnalysis,
+)
+
+SPARSE_MODELS = [
+    LogisticRegression(tol=1e-10),
+    LogisticRegression(tol=1e-10, l1_ratio=0.5, class_weight="balanced"),
+    LeastSquaresClassifier(),
+    LeastSquaresClassifier(alpha=2.0, class_weight="balanced"),
+]
+MODELS = [
+    *SPARSE_MODELS,
+    LinearDiscriminantAnalysis(),
+    LinearDiscriminantAnalysis(shrinkage="auto", unbiased=True),
+    QuadraticDiscriminantAnalysis(),
+    QuadraticDiscriminantAnalysis(shrinkage="auto", reg_param=0.1, unbiased=True),
+]
+every_model = pytest.mark.parametrize("model", MODELS, ids=str)
+
+
+def scores(model, X, y, rows=None, **arguments):
+    return clone(model).fit(X, y, **arguments).decision_function(X if rows is None else rows)
+
+
+@parametrize_with_checks(
+    [
+        LogisticRegression(tol=1e-10),
+        LinearDiscriminantAnalysis(),
+        QuadraticDiscriminantAnalysis(reg_param=0.1),
+        LeastSquaresClassifier(),
+    ]
+)
+def test_scikit_learn_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("model", "errors"),
+    [
+        (LeastSquaresClassifier(), (0.48, 0.67)),
+        (LinearDiscriminantAnalysis(unbiased=True), (0.32, 0.56)),
+        (QuadraticDiscriminantAnalysis(unbiased=True), (0.01, 0.53)),
+        (LogisticRegression(C=np.inf, tol=1e-8), (0.22, 0.51)),
+    ],
+    ids=str,
+)
+def test_vowel_errors_are_those_of_esl_table_4_1(model, errors):
+    X, y, X_test, y_test = public_data("vowel")
+    model = clone(model).fit(X, y)
+    assert (round(1 - model.score(X, y), 2), round(1 - model.score(X_test, y_test), 2)) == errors
+
+
+@every_model
+def test_every_dense_form_gives_one_model_and_stays_untouched(model, tmp_path):
+    X, y = blobs(90, k=3, sep=1)
+    X = np.round(X * 8)
+    expected = scores(model, X, y)
+    np.save(tmp_path / "X.npy", X)
+    forms = [
+        np.asfortranarray(X),
+        np.repeat(X, 2, axis=1)[:, ::2],
+        X.astype(np.float32),
+        X.astype(np.int16),
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+        X.tolist(),
+        pd.DataFrame(X, columns=list("abc")),
+        pl.DataFrame(X, schema=list("abc")),
+    ]
+    for form in forms:
+        assert_allclose(scores(model, form, y), expected, atol=1e-8)
+        assert_array_equal(np.asarray(form), X)
+
+
+@pytest.mark.parametrize("model", SPARSE_MODELS, ids=str)
+@pytest.mark.parametrize("density", [0.04, 0.5])
+def test_sparse_forms_give_the_dense_model_and_stay_untouched(model, density):
+    X, y = blobs(300, k=3, d=40, sep=0.5)
+    X[:, 1:] *= np.random.default_rng(1).random((300, 39)) < density
+    X[:, 0] += 1e4
+    expected = scores(model, X, y)
+    rows, columns = np.nonzero(X[:, ::-1])
+    halves = np.repeat(X[:, ::-1][rows, columns] / 2, 2)
+    starts = 2 * np.searchsorted(rows, np.arange(301))
+    untidy = sp.csr_array((halves, np.repeat(39 - columns, 2), starts), shape=X.shape)
+    for part in (untidy.data, untidy.indices, untidy.indptr):
+        part.flags.writeable = False
+    for form in (sp.csr_matrix(X), sp.csc_array(X), untidy):
+        assert_allclose(scores(model, form, y, rows=X), expected, atol=1e-7)
+        assert_allclose(scores(model, X, y, rows=form), expected, atol=1e-7)
+
+
+@every_model
+def test_a_weight_counts_as_copies_and_zero_as_removal(model):
+    X, y = blobs(90, k=3, sep=1)
+    weights = np.random.default_rng(1).integers(0, 4, 90)
+    copies = scores(model, X.repeat(weights, axis=0), y.repeat(weights), rows=X)
+    wild = np.where(weights[:, None], X, 1e300)
+    assert_allclose(scores(model, wild, y, rows=X, sample_weight=weights), copies, atol=1e-8)
+
+
+@every_model
+def test_a_class_of_weight_zero_leaves(model):
+    X, y = blobs(k=3, sep=5)
+    model = clone(model).fit(X, y, sample_weight=y > 0)
+    assert model.classes_.tolist() == [1, 2]
+    assert model.decision_function(X).shape == (60,)
+    assert model.score(X[y > 0], y[y > 0]) == 1
+
+
+@every_model
+def test_a_large_offset_changes_nothing(model):
+    X, y = blobs(90, k=3, sep=1)
+    assert_allclose(np.diff(scores(model, X + 1.7e9, y)), np.diff(scores(model, X, y)), atol=1e-4)
+
+
+@every_model
+def test_a_fit_that_raises_leaves_the_estimator_as_it_was(model):
+    X, y = blobs()
+    model = clone(model)
+    with pytest.raises(ValueError, match="must not be negative"):
+        model.fit(X, y, sample_weight=-np.ones(60))
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    before = model.fit(X, y).decision_function(X)
+    with pytest.raises(ValueError, match=r"magnitude .*e\+\d+, is too large"):
+        model.fit(X[:, :2] * 1e200, y + 5)
+    assert_array_equal(model.decision_function(X), before)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(C=np.inf, tol=1e-9),
+        LeastSquaresClassifier(),
+        LinearDiscriminantAnalysis(),
+        QuadraticDiscriminantAnalysis(),
+    ],
+    ids=str,
+)
+def test_without_a_penalty_units_do_not_matter_until_squares_underflow(model):
+    X, y = blobs(90, k=3, sep=1)
+    rescaled = scores(model, X * [1e-100, 1, 1e100], y)
+    assert_allclose(rescaled, scores(model, X, y), atol=1e-7)
+    with pytest.raises(ValueError, match=r"Feature 1, .* too small"):
+        clone(model).fit(X * [1, 1e-200, 1], y)
+
+
+@every_model
+def test_concurrent_fits_give_equal_bits(model):
+    X, y = load_iris(return_X_y=True)
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: scores(model, X, y), range(3)))
+    assert len({result.tobytes() for result in results}) == 1
+
+
+@every_model
+def test_pickles_name_only_the_public_class(model):
+    X, y = blobs(k=3)
+    model = clone(model).fit(X, y)
+    stored = pickle.dumps(model)
+    assert b"fastsvm." not in stored
+    assert_array_equal(pickle.loads(stored).decision_function(X), model.decision_function(X))
+
+
+@every_model
+def test_every_argument_is_checked(model):
+    for name in model.get_params():
+        with pytest.raises(ValueError, match=f"'{name}' parameter .* Got 'nonsense'"):
+            clone(model).set_params(**{name: "nonsense"}).fit(*blobs())
