@@ -237,14 +237,17 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             labels = encode_labels(classes, weights, self.class_weight)
             problem = self._problem(labels, weights)
             solution = self._solve(X, problem, self._start(X, problem), control)
-        self.classes_ = labels.classes
+        self._store(labels.classes, solution)
+        return self
+
+    def _store(self, classes: Any, solution: Solution) -> None:
+        self.classes_ = classes
         self._keep(_scoring_models(solution), solution)
         norms = np.linalg.norm(self.coef_, axis=1)
         if len(norms) != len(solution.gap):
             norms = np.zeros(1)
         self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
         certify(self, solution.objective, solution.gap, solution.status)
-        return self
 
     def _check_arguments(self) -> None:
         check_arguments(self, _RULES | {"loss": one_of("hinge", "squared_hinge")})

@@ -59,13 +59,17 @@ def solve(
             if passes and problem.l1 and X.shape[1] > MOST_FACTORISED and fit.unfinished():
                 # Too many weights may be non-zero for a Hessian.
                 fit.descend(options.max_iter - int(solution.n_iter.max()))
+    check_overflow(solution, largest, problem.loss.cost.max())
+    solution.solver = "+".join(ran)
+    return solution
+
+
+def check_overflow(solution: Solution, largest: float, dearest: float) -> None:
     if not np.isfinite(solution.models).all():
         raise ValueError(
             f"The fit overflowed float64, with X of magnitude {largest:.3g} and C times the "
-            f"weights up to {problem.loss.cost.max():.3g}. Scale them nearer to 1."
+            f"weights up to {dearest:.3g}. Scale them nearer to 1."
         )
-    solution.solver = "+".join(ran)
-    return solution
 
 
 def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: bool | str) -> int:
