@@ -1,5 +1,17 @@
 """Model files, LIBSVM data and model files, and ONNX export."""
 
 from fastsvm.io._libsvm_data import read_libsvm, write_libsvm
+from fastsvm.io._libsvm_model import read_libsvm_model, write_libsvm_model
+from fastsvm.io._model_file import load, save
+from fastsvm.io._onnx import register_onnx_converters, to_onnx
 
-__all__ = ["read_libsvm", "write_libsvm"]
+__all__ = [
+    "load",
+    "read_libsvm",
+    "read_libsvm_model",
+    "register_onnx_converters",
+    "save",
+    "to_onnx",
+    "write_libsvm",
+    "write_libsvm_model",
+]

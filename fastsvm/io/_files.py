@@ -34,24 +34,40 @@ def reading_text(path: FilePath) -> Iterator[IO[str]]:
             raise ValueError(f"{path}: cannot be decompressed: {error}") from error
 
 
+def _is_stream(path: FilePath) -> bool:
+    """Whether the path names a pipe, a device or an open descriptor, which cannot be replaced."""
+    is_descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))
+    return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def check_writable(path: FilePath) -> None:
+    """Raise the error that `replacing` would meet, under the caller's name for the file."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        code = errno.EISDIR
+    elif _is_stream(path):
+        return
+    elif not target.parent.is_dir():
+        code = errno.ENOENT
+    elif all(os.access(part, os.W_OK) for part in (target, target.parent) if part.exists()):
+        return
+    else:
+        code = errno.EACCES
+    raise OSError(code, os.strerror(code), os.fspath(path))
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of `path` only if the block ends without an error."""
-    is_descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))
-    if is_descriptor or (os.path.exists(path) and not os.path.isfile(path)):
-        with open(path, "wb") as stream:  # A pipe or a device must not be replaced.
+    check_writable(path)
+    if _is_stream(path):
+        with open(path, "wb") as stream:
             yield stream
         return
     target = Path(os.path.realpath(path))
-    if target.exists() and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
     draft = target.with_name(f".fastsvm-{secrets.token_hex(8)}.tmp")
     try:
-        draft.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
-        with open(draft, "wb") as file:
+        with open(draft, "xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file

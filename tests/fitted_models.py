@@ -1,0 +1,67 @@
+"""A small fitted model of every kind, for tests that must cover all that can be stored."""
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import is_regressor
+from support import blobs
+
+import fastsvm
+
+METHODS = ("predict", "decision_function", "predict_proba", "score_samples", "transform")
+
+# A name, and then the estimator, its arguments and the form of its data.
+CASES = {
+    "svc": ("SVC", {"probability": True}, "names"),
+    "svc-binary": ("SVC", {"probability": True, "kernel": "sigmoid", "gamma": 0.01}, "binary"),
+    "svc-ties": ("SVC", {"break_ties": True, "kernel": "laplacian"}, "dense"),
+    "svc-linear": ("SVC", {"kernel": "linear", "decision_function_shape": "ovo"}, "sparse"),
+    "svc-precomputed": ("SVC", {"kernel": "precomputed"}, "gram"),
+    "nusvc": ("NuSVC", {"kernel": "poly", "coef0": 1.0, "class_weight": {0: 1.5}}, "dense"),
+    "svr": ("SVR", {}, "sparse"),
+    "nusvr": ("NuSVR", {"kernel": "linear"}, "dense"),
+    "one-class": ("OneClassSVM", {"nu": 0.2}, "dense"),
+    "linearsvc": ("LinearSVC", {"fit_intercept": False}, "names"),
+    "linearsvr": ("LinearSVR", {"warm_start": True}, "sparse"),
+    "logistic": ("LogisticRegression", {}, "names"),
+    "logistic-binary": ("LogisticRegression", {"solver": "liblinear"}, "binary"),
+    "lda": ("LinearDiscriminantAnalysis", {"store_covariance": True}, "names"),
+    "lda-binary": ("LinearDiscriminantAnalysis", {"priors": [0.3, 0.7]}, "binary"),
+    "qda": ("QuadraticDiscriminantAnalysis", {"store_covariance": True}, "dense"),
+    "qda-binary": ("QuadraticDiscriminantAnalysis", {"reg_param": 0.1}, "binary"),
+    "least-squares": ("LeastSquaresClassifier", {}, "dense"),
+}
+
+
+def rows_for(name, rows, training_rows):
+    """Put rows into the form that the case's model takes."""
+    form = CASES[name][2]
+    if form == "names":
+        import pandas as pd
+
+        return pd.DataFrame(rows, columns=["größe", "b", "c"])
+    if form == "gram":
+        return rows @ training_rows.T
+    return sp.csr_matrix(rows) if form == "sparse" else rows
+
+
+def training_data(name):
+    X, y = blobs(30, k=2 if CASES[name][2] == "binary" else 3, sep=1.5)
+    return np.where(np.abs(X) < 0.3, 0, X), y
+
+
+def new_rows():
+    return np.random.default_rng(1).normal(1.5, 2, (25, 3))
+
+
+def fit_case(name):
+    """Return the case's fitted model, and rows that it has not seen."""
+    estimator, arguments, form = CASES[name]
+    model, (X, y) = getattr(fastsvm, estimator)(**arguments), training_data(name)
+    if form == "names":
+        y = np.array(["ant", "bée", "cat"], dtype=object)[y]
+    model.fit(rows_for(name, X, X), y + X[:, 0] if is_regressor(model) else y)
+    return model, rows_for(name, new_rows(), X)
+
+
+def outputs(model, X):
+    return {name: np.asarray(getattr(model, name)(X)) for name in METHODS if hasattr(model, name)}

@@ -1,0 +1,30 @@
+"""LIBSVM's own programs, as oracles."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+
+def run_tool(name, *arguments):
+    """Run svm-train or svm-predict and return what it printed, or skip the test."""
+    if shutil.which(name) is None:
+        pytest.skip(f"needs {name}, from Debian's libsvm-tools")
+    command = [name, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
+
+
+def read_output(path):
+    """Return an output file's predictions and, if it has them, probabilities by sorted label."""
+    lines = path.read_text().splitlines()
+    if not lines[0].startswith("labels"):
+        return np.array(lines, float), None
+    table = np.array([line.split() for line in lines[1:]], float)
+    return table[:, 0], table[:, 1:][:, np.argsort(np.array(lines[0].split()[1:], int))]
+
+
+def svm_predict(data, model, probability=False):
+    output = model.with_suffix(".out")
+    run_tool("svm-predict", "-b", int(probability), data, model, output)
+    return read_output(output)
