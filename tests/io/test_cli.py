@@ -1,0 +1,252 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from libsvm_tools import read_output, run_tool, svm_predict
+from numpy.testing import assert_allclose, assert_array_equal
+from support import blobs, data_file
+
+from fastsvm import SVC
+from fastsvm.cli import main
+from fastsvm.io import read_libsvm_model, write_libsvm
+
+DATA, TEST, MODEL, OUTPUT = map(Path, ["data", "test", "model", "output"])
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, codes = blobs(240, k=3, d=4, sep=0.8)
+    y = np.take([5, -1, 2], codes)
+    write_libsvm(X[:120], y[:120], DATA)
+    write_libsvm(X[120:], y[120:], TEST)
+    return X, y
+
+
+@pytest.fixture
+def fastsvm(capsys):
+    def run(line, status=0):
+        assert main(line.split()) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def header(path, name):
+    return [line for line in path.read_text().splitlines() if line.split()[0] == name]
+
+
+def assert_as_libsvm(fastsvm, flags):
+    """Train and predict with both programs, and let svm-predict read our model too."""
+    flags, theirs = f"-e 1e-6 {flags}", Path("theirs")
+    run_tool("svm-train", *flags.split(), DATA, theirs)
+    fastsvm(f"train {flags} data model")
+    for name in ("svm_type", "kernel_type", "degree", "label"):
+        assert header(MODEL, name) == header(theirs, name)
+    expected = svm_predict(TEST, theirs)[0]
+    assert_allclose(svm_predict(TEST, MODEL)[0], expected, atol=1e-3)
+    for model in (MODEL, theirs):
+        fastsvm(f"predict test {model} output")
+        assert_allclose(read_output(OUTPUT)[0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "-g 0 -c 8 -h 0 -m 1 -q",
+        "-t 0 -w5 4 -w-1 0.25 -w5 2",
+        "-t 1 -d 2 -g 0.3 -r -1e-1",
+        "-t 3 -g 0.02 -r -1",
+        "-s 1 -n 0.7 -w5 9",
+        "-s 2 -n 0.2",
+        "-s 3 -p 0.3 -c 2",
+        "-s 4 -n 0.3",
+    ],
+)
+def test_svm_trains_flags_give_svm_trains_predictions(fastsvm, flags):
+    assert_as_libsvm(fastsvm, flags)
+
+
+@pytest.mark.parametrize("kernel", range(3))
+@pytest.mark.parametrize("test_columns", [2, 7])
+def test_index_zero_and_extra_or_missing_columns(fastsvm, files, kernel, test_columns):
+    X, y = files
+    write_libsvm(X[:120], y[:120], DATA, zero_based=True)
+    write_libsvm(np.hstack([X, X])[120:, :test_columns], y[120:], TEST, zero_based=True)
+    assert_as_libsvm(fastsvm, f"-s 3 -t {kernel}")
+    assert header(MODEL, "gamma") == header(Path("theirs"), "gamma")
+
+
+@pytest.mark.parametrize("kernel", [0, 2])
+def test_a_huge_index_costs_no_memory(fastsvm, kernel):
+    DATA.write_text("-1 1:1\n1 2147483647:1\n")
+    fastsvm(f"train -t {kernel} -g 1 data model")
+    fastsvm("predict data model output")
+    assert OUTPUT.read_text() == "-1\n1\n"
+    assert header(MODEL, "label") == ["label 1 -1"] and "2147483647:1" in MODEL.read_text()
+
+
+def test_a_precomputed_kernel_on_some_of_its_rows(fastsvm, files):
+    X, y = files
+    table, rows = np.column_stack([np.arange(1, 241), X @ X[:120].T]), np.arange(110, 10, -1)
+    write_libsvm(table[rows], y[rows], DATA, zero_based=True)
+    write_libsvm(table[120:], y[120:], TEST, zero_based=True)
+    assert_as_libsvm(fastsvm, "-t 4")
+    precomputed = fastsvm("train -t 4 -e 1e-6 -v 4 data").out
+    write_libsvm(X[rows], y[rows], DATA)
+    assert precomputed == fastsvm("train -t 0 -e 1e-6 -v 4 data").out
+    assert "lacks the kernel values" in fastsvm("predict data model output", 1).err
+
+
+def test_long_names_mean_the_same(fastsvm):
+    fastsvm("train -s 0 -t 1 -d 2 -g 0.5 -r -1 -c 3 -e 0.01 -h 0 -m 9 -b 1 -w-1 2 data")
+    fastsvm(
+        "train data model --svm-type c-svc --kernel poly --degree 2 --gamma=0.5 --coef0 -1 "
+        "--cost 3 --tolerance 0.01 --shrinking 0 --cache-size 9 --probability 1 --weight -1=2"
+    )
+    assert MODEL.read_text() == Path("data.model").read_text()
+
+
+def test_probabilities_predict_the_most_probable_class(fastsvm):
+    fastsvm("train -b 1 data model")
+    fastsvm("predict -b 1 test model output")
+    labels, probabilities = read_output(OUTPUT)
+    assert OUTPUT.read_text().startswith("labels 5 -1 2\n")
+    assert_array_equal(labels, np.take([-1, 2, 5], probabilities.argmax(axis=1)))
+    assert_allclose(probabilities, svm_predict(TEST, MODEL, True)[1], atol=0.01)
+
+
+@pytest.mark.parametrize("kind", [0, 2, 3])
+def test_scores_are_worded_as_svm_predicts(fastsvm, kind):
+    fastsvm(f"train -s {kind} data model")
+    ours = fastsvm("predict test model output").out
+    assert ours.startswith(run_tool("svm-predict", TEST, MODEL, "theirs"))
+    assert ("precision" in ours) == (kind != 3)
+    assert fastsvm("predict -q test model output") == ("", "")
+
+
+@pytest.mark.parametrize("labels", [np.zeros(120), np.arange(120) / 7, np.arange(120) + 9])
+def test_placeholder_labels_do_not_stop_prediction(fastsvm, files, labels):
+    X, y = files
+    write_libsvm(X[120:], labels, TEST)
+    fastsvm("train data model")
+    assert fastsvm("predict test model output").err == ""
+    assert_array_equal(
+        read_output(OUTPUT)[0], SVC(gamma=0.25).fit(X[:120], y[:120]).predict(X[120:])
+    )
+
+
+@pytest.mark.parametrize("flags", ["-s 0", "-s 3"])
+def test_leave_one_out_gives_svm_trains_scores_and_no_model(fastsvm, files, flags):
+    write_libsvm(files[0][:30], files[1][:30], DATA)
+    theirs = run_tool("svm-train", "-q", "-e", 1e-9, "-v", 30, *flags.split(), DATA)
+    assert fastsvm(f"train -e 1e-9 -v 99 {flags} data").out == theirs
+    assert not Path("data.model").exists()
+
+
+def test_a_fold_may_have_one_class(fastsvm):
+    DATA.write_text("1 1:1\n1 1:1.1\n1 1:0.9\n2 1:9\n")
+    assert fastsvm("train -v 4 -w2 0.5 data").out == "Cross Validation Accuracy = 75%\n"
+
+
+@pytest.mark.parametrize(("flags", "bar"), [("", "SVC:"), ("-v 2", "Folds:"), ("-q", None)])
+def test_a_terminal_gets_a_progress_bar(fastsvm, monkeypatch, flags, bar):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    assert fastsvm(f"train {flags} data").err == ""
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    fastsvm(f"train {flags} data")
+    assert bar in terminal.getvalue() if bar else not terminal.getvalue()
+
+
+def test_a_warning_takes_one_line(fastsvm):
+    warning = "fastsvm: warning: -w9 is ignored: no row has label 9.\n"
+    assert fastsvm("train -w9 2 data model").err == warning
+    assert "reached max_time" in fastsvm("train --max-time 1e-9 data model").err
+    assert read_libsvm_model(MODEL).classes_.tolist() == [-1, 2, 5]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("", 2, "required: command"),
+        ("train", 2, "required: DATA"),
+        ("train -x 1 data output", 2, "unrecognized arguments: -x"),
+        ("train -c -1 data output", 2, "-c/--cost: must be a number in (0, inf]; got '-1'"),
+        ("train -g nan data output", 2, "-g/--gamma: must be"),
+        ("train -s 7 data output", 2, "must be 0 or c_svc, 1 or nu_svc"),
+        ("train -v 1 data", 2, "-v/--folds: must be an integer"),
+        ("train -wcat 2 data output", 2, "must be an integer label"),
+        ("train absent output", 1, "absent: No such file or directory"),
+        ("train data absent/model", 1, "absent/model: No such file or directory"),
+        ("train data .", 1, ".: Is a directory"),
+        ("train output output", 1, "is an input"),
+        ("train empty output", 1, "empty has no rows"),
+        ("train model output", 1, "model, line 1: the label 'svm_type' is not"),
+        ("train real output", 1, "row 2 has 0.5. For regression use -s 3"),
+        ("train single output", 1, "every row has label 1"),
+        ("train -t 4 data output", 1, "each row starts with 0:N"),
+        ("train -s 1 -n 1 uneven output", 1, "nu is infeasible"),
+        ("train -s 2 -b 1 data output", 1, "one_class models do not have"),
+        ("train -s 3 -b 1 data output", 1, "epsilon_svr models do not have"),
+        ("predict -b 1 test regression output", 1, "nu_svr models do not have"),
+        ("predict -b 1 test model output", 1, "train it with -b 1"),
+        ("predict test data output", 1, "data, line 1: '5' is no keyword"),
+        ("predict test absent output", 1, "absent: No such file or directory"),
+    ],
+)
+def test_a_mistake_takes_one_line_and_damages_nothing(fastsvm, line, status, cause):
+    texts = {"empty": "", "real": "1 1:1\n0.5 1:2", "single": "1 1:1", "uneven": "1\n1\n2 1:1"}
+    for name, text in (texts | {"output": "old"}).items():
+        Path(name).write_text(text)
+    fastsvm("train data model")
+    fastsvm("train -s 4 data regression")
+    before = set(Path().iterdir())
+    out, error = fastsvm(line, status)
+    assert error.startswith("fastsvm: error: ") and error.count("\n") == 1 and cause in error
+    assert not out and OUTPUT.read_text() == "old" and set(Path().iterdir()) == before
+
+
+def test_an_interrupt_ends_quietly(fastsvm, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(SVC, "fit", interrupt)
+    assert fastsvm("train data model", 130).err == "fastsvm: error: interrupted\n"
+    assert not MODEL.exists()
+
+
+@pytest.mark.parametrize("line", ["-h", "train -h", "train --help", "predict --help", "--version"])
+def test_help(line, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(line.split())
+    assert "fastsvm" in capsys.readouterr().out
+
+
+def test_the_program_works_in_a_pipe(fastsvm):
+    fastsvm("train data model")
+    fastsvm("predict test model output")
+    command = [
+        sys.executable,
+        "-m",
+        "fastsvm",
+        "predict",
+        "-q",
+        "/dev/stdin",
+        "model",
+        "/dev/stdout",
+    ]
+    done = subprocess.run(command, input=TEST.read_bytes(), capture_output=True, check=True)
+    assert done.stdout == OUTPUT.read_bytes()
+
+
+def test_the_practical_guides_first_run(fastsvm):
+    fastsvm(f"train {data_file('text/svmguide1')} model")
+    report = fastsvm(f"predict {data_file('text/svmguide1.t')} model output").out
+    assert report.startswith("Accuracy = 66.925% (2677/4000) (classification)\n")
