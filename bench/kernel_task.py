@@ -22,6 +22,7 @@ from tables import (
     measured,
     seconds,
 )
+from threadpoolctl import threadpool_limits
 from workload import OURS, Entry, Workload, accuracy, estimator, timed_fit
 
 LIBRARIES = (OURS, "sklearnex", "sklearn")
@@ -37,8 +38,10 @@ def note_memory_bound(model: Any, data: Split, probe: Probe) -> None:
 
 
 def note_certificate(model: Any, data: Split, probe: Probe) -> None:
-    truth = recompute(model, data.X, data.y)
-    probe.note(gap=truth.gap.max(), objective=truth.objective.sum())
+    # BLAS threads would still be spinning when the prediction is timed.
+    with threadpool_limits(1, "blas"):
+        truth = recompute(model, data.X, data.y)
+    probe.note(gap=truth.gap.max(), objective=truth.dual.sum())
 
 
 def note_prediction(model: Any, data: Split, probe: Probe) -> None:

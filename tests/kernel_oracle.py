@@ -120,7 +120,7 @@ class Expansion:
             return np.exp(-gamma * cdist(dense(A), dense(B), "cityblock"))
         if kernel == "rbf" and not sp.issparse(A):
             return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
-        dots = dense(A @ B.T)
+        dots = dense(B @ A.T).T  # SciPy converts the transposed factor, and A is the smaller.
         if kernel == "rbf":
             return np.exp(gamma * (2 * dots - _squared_norms(A)[:, None] - _squared_norms(B)))
         if kernel == "poly":
@@ -133,7 +133,8 @@ class Certificate:
     """One entry for each subproblem, in the order of `intercept_`."""
 
     gap: np.ndarray  # What `tol` bounds.
-    objective: np.ndarray
+    objective: np.ndarray  # At `dual_coef_`.
+    dual: np.ndarray  # The objective that is minimised: for NuSVC, before the division by ρ.
     squared_norm: np.ndarray  # βᵀKβ, which is ‖w‖².
     infeasibility: np.ndarray  # The worst breach of a bound or an equality, relative to Σ|β|.
     intercept_error: np.ndarray  # How far outside the interval that the conditions leave it.
@@ -235,7 +236,8 @@ def _classification(model, beta, sums, signs, weights, intercept):
     norm = beta @ sums
     objective = norm / 2 - (0 if by_nu else signs @ beta)
     off = max(rise - intercept, intercept - fall, 0.0)
-    return gap, objective, norm, _infeasibility(beta, lower, upper), off
+    dual = objective / C**2 if by_nu else objective
+    return gap, objective, dual, norm, _infeasibility(beta, lower, upper), off
 
 
 def _regression(model, beta, sums, y, weights):
@@ -259,7 +261,8 @@ def _regression(model, beta, sums, y, weights):
         fall = min(fall_above - model.epsilon, fall_below + model.epsilon)
         gap, penalty = max(rise - fall, 0.0), model.epsilon * np.abs(beta).sum()
     off = max(rise - intercept, intercept - fall, 0.0)
-    return gap, norm / 2 - y @ beta + penalty, norm, breach, off
+    objective = norm / 2 - y @ beta + penalty
+    return gap, objective, objective, norm, breach, off
 
 
 def _novelty(model, beta, sums, y, weights):
@@ -268,7 +271,7 @@ def _novelty(model, beta, sums, y, weights):
     norm, scale = beta @ sums, min(1.0, total)
     off = max(rise - intercept, intercept - fall, 0.0) / scale
     breach = _infeasibility(beta, zero, weights, total)
-    return max(rise - fall, 0.0) / scale, norm / 2, norm, breach, off
+    return max(rise - fall, 0.0) / scale, norm / 2, norm / 2, norm, breach, off
 
 
 def assert_reported_truly(model, truth, rounding=1e-10):

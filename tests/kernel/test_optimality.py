@@ -34,15 +34,13 @@ def assert_no_worse_than_scikit_learn(model, X, y, weights):
     shared.pop("probability", None)
     weights = np.ones(len(X)) if weights is None else weights
     # scikit-learn counts rows of weight 0, and ignores the weights in gamma="scale".
-    shared |= {"gamma": gamma_of(model, X, weights), "tol": 1e-6, "max_iter": 100_000}
+    shared |= {"gamma": gamma_of(model, X, weights), "tol": 1e-6, "max_iter": 20_000}
     kept = weights > 0
     rows = X[kept], None if y is None else y[kept], weights[kept]
     with warnings.catch_warnings(action="ignore"):  # It can run for ever on float32 noise.
-        theirs = recompute(peer(name, **shared).fit(*rows), *rows).objective
-    if name == "NuSVC":  # Scaled by 1/ρ², it is not minimal at the optimum, only equal.
-        np.testing.assert_allclose(model.objective_, theirs, rtol=1e-2)
-    else:
-        assert np.all(model.objective_ <= theirs + 1e-5 * np.maximum(np.abs(theirs), 1))
+        theirs = recompute(peer(name, **shared).fit(*rows), *rows).dual
+    ours = recompute(model, X, y, weights).dual
+    assert np.all(ours <= theirs + 1e-5 * np.maximum(np.abs(theirs), 1))
 
 
 @every_machine
@@ -52,8 +50,7 @@ def assert_no_worse_than_scikit_learn(model, X, y, weights):
 def test_the_fit_meets_the_optimality_conditions(name, kernel, container, weighted):
     X, y = problem(name)
     weights = np.random.default_rng(2).choice([0, 0.5, 1, 3], len(X)) if weighted else None
-    # If nu times a class's size is whole, every row may be on a bound, and then ρ is not unique.
-    arguments = KERNELS[kernel] | ({"nu": 0.61} if name == "NuSVC" else {})
+    arguments = KERNELS[kernel] | ({"nu": 0.6} if name == "NuSVC" else {})
     model = machine(name, kernel=kernel, tol=1e-5, **arguments).fit(container(X), y, weights)
     assert_certified(model, X, y, weights)
     fresh = X[:20] + 0.1

@@ -26,8 +26,7 @@ def test_it_rejects_a_fit_that_stopped_early(name):
     X, y = problem(name)
     early = recompute(peer(name, max_iter=5).fit(X, y), X, y)
     assert early.gap.min() > 0.01
-    if name != "NuSVC":  # Its objective is scaled by a ρ that differs from fit to fit.
-        assert np.all(early.objective > recompute(peer(name).fit(X, y), X, y).objective)
+    assert np.all(early.dual > recompute(peer(name).fit(X, y), X, y).dual)
 
 
 @every_machine

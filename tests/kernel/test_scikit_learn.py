@@ -20,10 +20,7 @@ CHECKED = [
 
 def permitted_failures(model):
     if type(model).__name__ == "NuSVC":
-        return dict.fromkeys(
-            ["check_class_weight_classifiers", "check_classifiers_one_label_sample_weights"],
-            "the weights make nu infeasible",
-        )
+        return {"check_class_weight_classifiers": "its weights make nu infeasible"}
     if type(model).__name__ == "OneClassSVM":
         return {
             f"check_sample_weight_equivalence_on_{kind}_data": "rows on the boundary may flip"
