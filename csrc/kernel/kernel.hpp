@@ -45,6 +45,9 @@ class Kernel {
     bool relative_error = false;  // The rounding bound is a multiple of the computed value.
     double single_error = 0;      // The float32 rounding bound of a typical value.
     double cost = 0;              // About how many cycles one row of a tile takes.
+
+    // Worth caching. Cheaper values are recomputed faster than main memory gives them back.
+    bool costly() const { return cost > 400; }
   };
   // The factors of the rounding bound: see Space::slack.
   struct Slack {

@@ -13,25 +13,24 @@ std::vector<Index> RowCache::assign_slots(Span<const Index> sources) {
     if (slot == kNone) {
       fresh.push_back(s);
     } else {
-      stamps_[slot] = clock_;
+      ranks_[slot] = kInUse;
     }
   }
-  // Unused slots come first, as the oldest of all.
   const Index slots = std::min(capacity(), length(owners_) + length(fresh));
   const Index unused = slots - length(owners_);
   owners_.resize(slots, kNone);
-  stamps_.resize(slots, 0);
-  std::vector<Index> oldest(unused == length(fresh) ? unused : slots);
-  std::iota(oldest.begin(), oldest.end(), slots - length(oldest));
-  std::nth_element(oldest.begin(), oldest.begin() + length(fresh), oldest.end(),
-                   [&](Index a, Index b) { return stamps_[a] < stamps_[b]; });
+  ranks_.resize(slots, kUnused);
+  std::vector<Index> victims(unused == length(fresh) ? unused : slots);
+  std::iota(victims.begin(), victims.end(), slots - length(victims));
+  std::nth_element(victims.begin(), victims.begin() + length(fresh), victims.end(),
+                   [&](Index a, Index b) { return ranks_[a] < ranks_[b]; });
   for (Index k = 0; k < length(fresh); ++k) {
-    const Index slot = oldest[k];
+    const Index slot = victims[k];
     if (owners_[slot] != kNone) slot_of_[owners_[slot]] = kNone;
     owners_[slot] = sources[fresh[k]];
     slot_of_[owners_[slot]] = slot;
-    stamps_[slot] = clock_;
   }
+  for (Index source : sources) ranks_[slot_of_[source]] = -clock_;
   return fresh;
 }
 

@@ -1,4 +1,7 @@
-// The kernel cache: rows of values over the active targets, least recently used out first.
+// The kernel cache: rows of values over the active targets.
+//
+// Retired rows are evicted first, oldest first. The others belong to free variables, which the
+// solver visits in a cycle, so the most recently used of them is the one needed last.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +21,7 @@ class RowCache {
   void reset(Index width, Index sources) {
     slot_of_.assign(sources, kNone);
     owners_.clear();
-    stamps_.clear();
+    ranks_.clear();
     row_bytes_ = row_bytes<T>(width);
     // Pages that no row reaches are never touched, and cost nothing.
     storage_.reserve(bytes_ / row_bytes_ < sources ? bytes_ : row_bytes_ * sources);
@@ -43,12 +46,18 @@ class RowCache {
     return fresh;
   }
 
+  void retire(Index source) {
+    if (slot_of_[source] != kNone) ranks_[slot_of_[source]] = kRetired + clock_;
+  }
+
   // Keeps only the values at these ascending positions, which makes room for more rows.
   template <class T>
   void narrow(Span<const Index> positions);
 
  private:
   static constexpr Index kNone = -1;
+  // The ranks that order eviction: unused, retired at time t, claimed at t (as −t), in use.
+  static constexpr Index kUnused = -(Index{1} << 62), kRetired = kUnused / 2, kInUse = 0;
 
   // The extra cache line keeps the rows of a tile from sharing cache sets.
   template <class T>
@@ -65,8 +74,8 @@ class RowCache {
   Buffer<std::byte> storage_;
   Index row_bytes_ = 1;
   Index clock_ = 0;
-  std::vector<Index> slot_of_;          // By source.
-  std::vector<Index> owners_, stamps_;  // By slot: its source, and when it was last claimed.
+  std::vector<Index> slot_of_;         // By source.
+  std::vector<Index> owners_, ranks_;  // By slot.
 };
 
 }  // namespace fastsvm

@@ -1,7 +1,8 @@
 #include "smo/feasible.hpp"
 
 #include <cmath>
-#include <numeric>
+
+#include "smo/scattered_walk.hpp"
 
 namespace fastsvm {
 namespace {
@@ -27,14 +28,11 @@ class Balancer {
   }
 
  private:
-  // Visits the group's variables with the rows in a scattered order, so that filling the first few
-  // takes a fair sample even of sorted data.
   template <class Visit>
   void for_each(const Visit& visit, bool scattered = false) const {
-    const Index rows = problem_.rows;
-    Index step = scattered ? static_cast<Index>(0.618 * static_cast<double>(rows)) + 1 : 1;
-    while (rows > 0 && std::gcd(step, rows) != 1) ++step;
-    for (Index k = 0, row = 0; k < rows; ++k, row += step - (row + step < rows ? 0 : rows)) {
+    ScatteredWalk walk(problem_.rows);
+    for (Index k = 0; k < problem_.rows; ++k) {
+      const Index row = scattered ? walk.next() : k;
       for (Index v = row * problem_.sides; v < (row + 1) * problem_.sides; ++v) {
         if (problem_.group(v) == group_) visit(v);
       }

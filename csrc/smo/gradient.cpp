@@ -6,9 +6,6 @@
 namespace fastsvm {
 namespace {
 
-// Kernel values are cached if a tile row costs more cycles than this. Cheaper ones are recomputed
-// faster than main memory gives them back.
-constexpr double kCacheCost = 400;
 // The kernel values between two looks at the clock in jump().
 constexpr Index kJumpValues = Index{1} << 24;
 
@@ -22,7 +19,7 @@ Gradient::Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
       rows_(rows),
       coefficients_(std::move(coefficients)),
       precision_(kernel.traits().has_single ? Precision::kSingle : Precision::kDouble),
-      caches_(kernel.traits().cost > kCacheCost),
+      caches_(kernel.traits().costly()),
       active_(rows),
       recorded_(coefficients_.size()) {
   for (double c : coefficients_) squared_norm_ += c * c;

@@ -22,7 +22,6 @@ class Gradient {
   double squared_norm() const { return squared_norm_; }  // ‖c‖²
   Span<const Index> active() const { return active_; }   // Ascending.
   bool any_parked() const { return !parked_.empty(); }
-  bool caches() const { return caches_; }
   Precision precision() const { return precision_; }
 
   // Makes all later work float64.
@@ -33,6 +32,11 @@ class Gradient {
   // The same before the first round, when most coefficients may change. If time runs out it
   // returns false, and only the rows that it reached stay active.
   bool jump(const Moves& coefficients);
+
+  // Says that this source is unlikely to change again soon.
+  void retire(Index source) {
+    if (caches_) cache_.retire(source);
+  }
 
   // Parks every active row except those at these ascending positions in active().
   void retain(Span<const Index> positions);

@@ -42,6 +42,7 @@ struct Extremes {
     if (has_top && has_bottom) return (top[group] + bottom[group]) / 2;
     return has_top ? top[group] : has_bottom ? bottom[group] : 0;
   }
+  double margin() const { return (middle(1) - middle(0)) / 2; }
 };
 
 }  // namespace fastsvm

@@ -4,14 +4,21 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "smo/scattered_walk.hpp"
+
 namespace fastsvm {
 namespace {
 
 // Rows are parked once this share of the active ones can go. Each parking adds a pass to wake().
 constexpr double kLeastParkedShare = 0.2;
-// A parked variable is clear of the extremes by this many gaps. Less parks sooner, and more often
-// wrongly.
-constexpr double kParkingMargin = 0.0;
+
+// The worst violators crowd together, so that moving a few of them cures the rest, and a block of
+// them moves little. While there are rows for several blocks, and free variables do not yet crowd
+// the block, this share is a sample of all violators instead. The sample gives up after so many
+// looks for each variable wanted.
+constexpr double kSampledShare = 0.7;
+constexpr Index kSampledBlocks = 4;
+constexpr Index kLooksPerSample = 16;
 
 }  // namespace
 
@@ -91,17 +98,47 @@ Extremes Shard::extremes() const {
 }
 
 void Shard::offer(const Extremes& extremes, Index size, std::vector<Index>& chosen) {
-  const Index held = length(chosen);
-  const int ends = problem_.groups ? 4 : 2;
-  const Index wanted = std::max<Index>((size - held) / ends, 1), room = Selection::room(wanted);
+  for (Index v : chosen) hide(v);
+  if (gradient_.active().size() > kSampledBlocks * size && length(chosen) < size / 2) {
+    const auto count =
+        static_cast<Index>(kSampledShare * static_cast<double>(size - length(chosen)));
+    offer_sample(extremes, count, chosen);
+  }
+  offer_worst(extremes, size - length(chosen), chosen);
+  for (Index v : chosen) set(v, beta_[v]);
+}
+
+void Shard::offer_sample(const Extremes& extremes, Index count, std::vector<Index>& chosen) {
+  // The free variables of the last block stand at their group's multiplier.
+  double levels[2] = {extremes.middle(0), extremes.middle(1)}, held[2] = {};
+  for (Index v : chosen) {
+    const int group = problem_.group(v);
+    levels[group] += (slope(v) - levels[group]) / ++held[group];
+  }
+  const auto active = gradient_.active();
+  const Index looks = std::min(active.size(), kLooksPerSample * count);
+  for (int rising = 0; rising < 2; ++rising) {
+    ScatteredWalk walk(active.size(), cursors_[rising]);
+    const Index full = length(chosen) + count / 2;
+    for (Index look = 0; look < looks && length(chosen) < full; ++look) {
+      const Index row = active[cursors_[rising] = walk.next()];
+      for (Index v = row * problem_.sides; v < (row + 1) * problem_.sides; ++v) {
+        const double level = levels[problem_.group(v)] + gradient_.values()[row];
+        if (rising ? rise_[v] <= level : fall_[v] >= level) continue;
+        chosen.push_back(v);
+        hide(v);
+      }
+    }
+  }
+}
+
+void Shard::offer_worst(const Extremes& extremes, Index count, std::vector<Index>& chosen) {
+  const Index wanted = std::max<Index>(count / (problem_.groups ? 4 : 2), 1);
+  const Index room = Selection::room(wanted);
   candidates_.resize(4 * room);
   Candidate* storage = candidates_.data();
   Selection rising[2] = {{storage, wanted}, {storage + room, wanted}};
   Selection falling[2] = {{storage + 2 * room, wanted}, {storage + 3 * room, wanted}};
-
-  // A chosen variable is hidden from the search, and a free one from the second of its two lists.
-  const auto hide = [&](Index v) { rise_[v] = -kInfinity, fall_[v] = kInfinity; };
-  std::for_each(chosen.begin(), chosen.end(), hide);
   const Extremes bounds = extremes;
   for_each_active([&](Index v, int group, double up, double down) {
     rising[group].offer(up - bounds.bottom[group], v);
@@ -110,22 +147,20 @@ void Shard::offer(const Extremes& extremes, Index size, std::vector<Index>& chos
   for (Selection* selection : {rising, falling, rising + 1, falling + 1}) {
     for (const Candidate& candidate : selection->cut(wanted)) {
       const Index v = candidate.variable;
-      if (rise_[v] == -kInfinity && fall_[v] == kInfinity) continue;
+      if (rise_[v] == -kInfinity && fall_[v] == kInfinity) continue;  // It is in both lists.
       chosen.push_back(v);
       hide(v);
     }
   }
-  for (Index v : chosen) set(v, beta_[v]);
 }
 
 void Shard::shrink(const Extremes& extremes) {
-  const double margin = kParkingMargin * extremes.gap();
   double low[2], high[2];
   for (int group = 0; group < 2; ++group) {
     // The extremes themselves always stay, as the group's multiplier is read from them.
     const double top = extremes.top[group], bottom = extremes.bottom[group];
-    low[group] = std::max(std::min(top, bottom) - margin, -1e308);
-    high[group] = std::min(std::max(top, bottom) + margin, 1e308);
+    low[group] = std::max(std::min(top, bottom), -1e308);
+    high[group] = std::min(std::max(top, bottom), 1e308);
   }
   const Index active = gradient_.active().size();
   positions_.resize(active + 1);
@@ -172,6 +207,9 @@ Totals Shard::totals() const {
   for_each_active([&](Index v, int group, double, double) {
     sums.quadratic += beta_[v] * gradient_.values()[problem_.row(v)];
     sums.linear += beta_[v] * problem_.linear[v];
+    const double blur = beta_[v] * gradient_.errors()[problem_.row(v)];
+    sums.squared_blur += blur * blur;
+    sums.support += beta_[v] != 0;
     if (!is_free(v)) return;
     sums.free_slope[group] += slope(v);
     sums.free_count[group] += 1;

@@ -17,6 +17,8 @@ struct Totals {
   double linear = 0;          // pᵀβ
   double free_slope[2] = {};  // Over each group's variables strictly inside their bounds.
   double free_count[2] = {};
+  double support = 0;       // The variables that are not zero.
+  double squared_blur = 0;  // Σ (β × its row's error bound)²
 };
 
 class Shard {
@@ -39,8 +41,8 @@ class Shard {
   // Over the active rows.
   Extremes extremes() const;
 
-  // Appends to `chosen` the worst active violators that it lacks, at both ends of each group,
-  // until it has `size` variables or none is left.
+  // Appends active violators to `chosen`, which holds free variables, until it has about `size` or
+  // none is left. The worst at both ends of each group are always among them.
   void offer(const Extremes& extremes, Index size, std::vector<Index>& chosen);
 
   // Parks the rows whose variables sit on a bound and are far from violating, if there are many.
@@ -62,6 +64,9 @@ class Shard {
   };
   class Selection;
 
+  void hide(Index variable) { rise_[variable] = -kInfinity, fall_[variable] = kInfinity; }
+  void offer_sample(const Extremes& extremes, Index count, std::vector<Index>& chosen);
+  void offer_worst(const Extremes& extremes, Index count, std::vector<Index>& chosen);
   template <class Visit>
   void for_each_active(Visit&& visit) const;
 
@@ -72,6 +77,7 @@ class Shard {
   std::vector<double> rise_, fall_;
   std::vector<Candidate> candidates_;
   std::vector<Index> positions_;
+  Index cursors_[2] = {};  // Where the samples of rising and of falling variables go on.
 };
 
 }  // namespace fastsvm

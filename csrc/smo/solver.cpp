@@ -8,50 +8,17 @@
 namespace fastsvm {
 namespace {
 
-constexpr Index kFirstBlock = 64;
-constexpr Index kLargestBlock = 1024;
-constexpr Index kLargestCachedBlock = 512;
-constexpr double kBlockRatio = 0.2;
-constexpr Index kUpdatesPerVariable = 100;
-
-// The usual float32 error of a slope, as a share of its bound per unit of ‖c‖. It only steers the
-// switch to float64; the certificate rests on the bound.
-constexpr double kNoiseShare = 0.04;
-// Float64 re-evaluation corrects a float32 run whose noise is up to this many goals. It is also not
-// spent before the gap is that close, as later steps would blur it again.
-constexpr double kRefinableGoals = 30;
-// Audits that rounding may spoil before a precision is given up.
-constexpr int kSingleStrikes = 3, kDoubleStrikes = 10;
-
-// Notices when the gap has stopped halving.
-class Patience {
- public:
-  explicit Patience(Index variables) : most_updates_(kBaseUpdates + kUpdatesEach * variables) {}
-
-  void observe(double gap, Index updates, bool at_resolution) {
-    if (gap < best_ / 2) restart(gap, updates);
-    idle_updates_ = updates - updates_at_best_;
-    blurred_rounds_ += at_resolution;
-  }
-  void restart(double gap, Index updates) {
-    best_ = gap;
-    updates_at_best_ = updates;
-    idle_updates_ = blurred_rounds_ = 0;
-  }
-  bool exhausted() const {
-    return idle_updates_ > most_updates_ || blurred_rounds_ > kBlurredRounds;
-  }
-
- private:
-  // Trades seconds lost on a hopeless problem against giving up on a slow one.
-  static constexpr Index kBaseUpdates = 10'000'000, kUpdatesEach = 20'000;
-  // Rounds allowed while the gap is within float64's own rounding.
-  static constexpr Index kBlurredRounds = 50;
-
-  const Index most_updates_;
-  double best_ = kInfinity;
-  Index updates_at_best_ = 0, idle_updates_ = 0, blurred_rounds_ = 0;
-};
+// Should all support vectors be re-evaluated in float64, for the sake of the objective and ‖w‖²?
+bool objective_is_blurred(const Totals& totals) {
+  // This few cost next to nothing.
+  constexpr double kFew = 512;
+  // The relative errors allowed. A slope's usual error is its bound times kShare / √support.
+  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kShare = 0.06;
+  if (totals.support <= kFew) return true;
+  return kShare * std::sqrt(totals.squared_blur / totals.support) >
+         std::min(kInObjective * std::abs(totals.quadratic - 2 * totals.linear),
+                  kInNorm * std::abs(totals.quadratic));
+}
 
 std::vector<double> copy_or_zeros(const double* values, Index size) {
   return values ? std::vector<double>(values, values + size) : std::vector<double>(size);
@@ -68,49 +35,31 @@ class Solver {
         gradient_(workspace.matrix, workspace.cache, iterate.sums, problem.rows,
                   copy_or_zeros(iterate.basis, problem.rows)),
         shard_(problem, iterate.beta, gradient_),
-        patience_(problem.variables()) {}
+        schedule_(options, workspace.matrix.traits(), problem.variables()) {}
 
   Outcome run() {
-    if (!evaluate_start()) return outcome(Status::kMaxTime, /*whole=*/false);
+    if (!evaluate_start()) return abandon();
     for (;;) {
       monitor_.check();
       measure();
-      if (gap() <= goal() && audit()) return outcome(Status::kConverged);
-      if (updates_ == options_.max_updates) return give_up(Status::kMaxIter);
-      if (updates_ > 0 && monitor_.seconds_left() < gradient_.seconds_to_wake()) {
-        return give_up(Status::kMaxTime);
-      }
-      if (single() ? stalled() || too_noisy() : false) {
+      if (schedule_.audit_due() && audit()) return outcome(Status::kConverged);
+      if (schedule_.out_of_updates()) return give_up(Status::kMaxIter);
+      if (out_of_time()) return give_up(Status::kMaxTime);
+      if (schedule_.promotion_due()) {
         promote();
         continue;
       }
-      if (stalled()) return give_up(Status::kStalled);
-      if (may_shrink()) shard_.shrink(extremes_);
+      if (schedule_.stalled()) return give_up(Status::kStalled);
+      if (shrinking_pays()) shard_.shrink(schedule_.extremes());
       choose_block();
-      single() ? solve_block(workspace_.single_block) : solve_block(workspace_.double_block);
-      apply_block();
+      Round round = schedule_.single() ? solve_block(workspace_.single_block)
+                                       : solve_block(workspace_.double_block);
+      apply_block(round);
+      schedule_.note_round(round);
     }
   }
 
  private:
-  bool single() const { return gradient_.precision() == Precision::kSingle; }
-  double gap() const { return extremes_.gap(); }
-  double margin() const { return (extremes_.middle(1) - extremes_.middle(0)) / 2; }
-  bool has_margin() const { return options_.margin_floor == 0 || margin() > options_.margin_floor; }
-  double goal() const {
-    if (options_.margin_floor == 0) return options_.tol;
-    return has_margin() ? options_.tol * margin() : options_.margin_floor;
-  }
-  double noise() const {
-    return kNoiseShare * workspace_.matrix.traits().single_error *
-           std::sqrt(gradient_.squared_norm());
-  }
-  bool too_noisy() const { return noise() > std::max(gap() / 2, kRefinableGoals * goal()); }
-  bool stalled() const {
-    return stuck_ || patience_.exhausted() ||
-           strikes_ >= (single() ? kSingleStrikes : kDoubleStrikes);
-  }
-
   bool evaluate_start() {
     Moves start;
     for (Index row = 0; row < problem_.rows; ++row) {
@@ -122,8 +71,13 @@ class Solver {
   }
 
   void measure() {
-    extremes_ = shard_.extremes();
-    monitor_.report(gap() * options_.tol / goal());
+    schedule_.observe(shard_.extremes(), gradient_.squared_norm());
+    monitor_.report(schedule_.gap() * options_.tol / schedule_.goal());
+  }
+
+  // Every problem gets one round, so that each part of a model is usable.
+  bool out_of_time() const {
+    return schedule_.updates() > 0 && monitor_.seconds_left() < gradient_.seconds_to_wake();
   }
 
   void wake() {
@@ -134,63 +88,61 @@ class Solver {
 
   // Makes the extremes those of float64. With `support`, the objective too.
   void refresh(bool support) {
+    const double claimed = schedule_.gap();
     const auto rows = shard_.doubtful(shard_.certain_extremes(), support);
     gradient_.refresh(rows);
     measure();
+    schedule_.note_refresh(claimed);
   }
 
-  // The active rows have reached the goal. Have all rows, in float64?
+  // The active rows are at the goal in the working precision. Are all rows, in float64?
   bool audit() {
     wake();
-    if (gap() > kRefinableGoals * goal()) return false;
-    const double claimed = gap();
-    refresh(/*support=*/!audited_ && objective_needs_float64());
-    audited_ = true;
-    if (gap() <= goal()) return true;
-    strikes_ += claimed <= goal() || gap() > 2 * claimed;
-    return false;
-  }
-
-  bool objective_needs_float64() const {
-    // Re-evaluating this few support vectors costs next to nothing.
-    constexpr Index kFew = 512;
-    constexpr double kRelativeError = 1e-7;
-    const auto& c = gradient_.coefficients();
-    if (length(c) - std::count(c.begin(), c.end(), 0.0) <= kFew) return true;
-    const Totals totals = shard_.totals();
-    return noise() * std::sqrt(gradient_.squared_norm()) >
-           kRelativeError * std::abs(totals.quadratic - 2 * totals.linear) * 10;
+    if (!schedule_.refresh_pays()) return false;
+    refresh(/*support=*/objective_is_blurred(shard_.totals()));
+    return schedule_.met();
   }
 
   void promote() {
     wake();
     refresh(/*support=*/true);
     gradient_.promote();
-    patience_.restart(gap(), updates_);
-    stuck_ = false;
-    strikes_ = 0;
+    schedule_.note_promotion();
   }
 
   Outcome give_up(Status status) {
     wake();
     refresh(/*support=*/status != Status::kMaxTime);
-    return outcome(gap() <= goal() ? Status::kConverged : status);
+    return outcome(schedule_.met() ? Status::kConverged : status);
   }
 
-  // A cache of whole rows spares the work of waking. So rows are parked only if it cannot hold the
-  // variables that keep moving. The rule ignores the cache's real share, which depends on threads.
-  bool may_shrink() const {
-    if (!options_.shrinking || gradient_.active().size() <= block_size_) return false;
-    if (!gradient_.caches() || workspace_.matrix.traits().cost < 0) return true;
-    const Index row_bytes = gradient_.active().size() * (single() ? 4 : 8);
-    return (free_count_ + block_size_) * row_bytes > options_.cache_bytes;
+  // Time ran out before the start had been evaluated on all rows.
+  Outcome abandon() {
+    measure();
+    Outcome result = outcome(Status::kMaxTime);
+    result.gap = kInfinity;
+    result.quadratic = result.objective = std::nan("");
+    return result;
   }
 
-  // Keeps the newest free variables of the last block, and fills up with the worst violators.
+  // Parked rows will have to recompute the values of the variables that still move, whereas a cache
+  // of whole rows only reads them. So with a cache, parking waits until those reads have cost as
+  // much, or the rows do not fit. The rule ignores the cache's real share, which varies by threads.
+  bool shrinking_pays() const {
+    constexpr double kReadCycles = 80;
+    const Index active = gradient_.active().size(), moving = free_count_ + schedule_.block_size();
+    if (!options_.shrinking || active <= schedule_.block_size()) return false;
+    const Kernel::Traits& traits = workspace_.matrix.traits();
+    return !traits.costly() || gradient_.any_parked() ||
+           moving * active * (schedule_.single() ? 4 : 8) > options_.cache_bytes ||
+           kReadCycles * static_cast<double>(moves_) > traits.cost * static_cast<double>(moving);
+  }
+
+  // Keeps the newest free variables of the last block, and fills up with violators.
   void choose_block() {
-    chosen_.resize(std::min<Index>(length(chosen_), block_size_ * 0.5));
-    const Index kept = length(chosen_);
-    shard_.offer(extremes_, block_size_, chosen_);
+    const Index kept = std::min(length(chosen_), schedule_.most_kept());
+    chosen_.resize(kept);
+    shard_.offer(schedule_.extremes(), schedule_.block_size(), chosen_);
     std::rotate(chosen_.begin(), chosen_.begin() + kept, chosen_.end());
     block_.clear();
     for (Index v : chosen_) {
@@ -200,68 +152,56 @@ class Solver {
   }
 
   template <class T>
-  void solve_block(BlockSolver<T>& solver) {
-    BlockStop stop{goal() * 0.5, kBlockRatio, kUpdatesPerVariable * block_size_};
-    if (options_.max_updates >= 0) {
-      stop.updates = std::min(stop.updates, options_.max_updates - updates_);
-    }
+  Round solve_block(BlockSolver<T>& solver) {
     const auto fill = [&](Span<const Index> targets, Span<const Index> sources, T* const* out) {
       gradient_.fill<T>(targets, sources, out);
     };
-    updates_ += solver.solve(block_, fill, stop, monitor_);
-
-    constexpr double kResolution = 1e-14;
-    const double terms = solver.largest_diagonal() * std::sqrt(gradient_.squared_norm());
-    patience_.observe(gap(), updates_,
-                      gap() < kResolution * (terms + std::abs(extremes_.middle(0))));
+    Round round{};
+    round.updates = solver.solve(block_, fill, schedule_.block_stop(), monitor_);
+    round.largest_diagonal = solver.largest_diagonal();
+    return round;
   }
 
-  void apply_block() {
-    std::vector<Index> rows;
-    Index free = 0;
+  void apply_block(Round& round) {
+    std::vector<Index> moved;
     for (Index k = 0; k < length(block_); ++k) {
       const Index v = chosen_[k];
       if (block_[k].beta != beta_[v]) {
         free_count_ -= shard_.is_free(v);
         shard_.set(v, block_[k].beta);
         free_count_ += shard_.is_free(v);
-        rows.push_back(block_[k].row);
+        moved.push_back(v);
       }
-      if (shard_.is_free(v)) chosen_[free++] = v;
+      if (shard_.is_free(v)) chosen_[round.free++] = v;
     }
-    chosen_.resize(free);
-    stuck_ = rows.empty();
+    chosen_.resize(round.free);
     Moves moves;
-    for (Index row : rows) moves.add(row, shard_.coefficient(row));
+    for (Index v : moved) moves.add(problem_.row(v), shard_.coefficient(problem_.row(v)));
     gradient_.set(moves);
-    grow_block(length(rows), free);
+    for (Index v : moved) {
+      if (!shard_.is_free(v)) gradient_.retire(problem_.row(v));
+    }
+    round.moved = length(moved);
+    round.active = gradient_.active().size();
+    moves_ += round.moved;
   }
 
-  // A block costs its size squared, so it grows only while that is small beside the update, or
-  // while the free variables crowd it.
-  void grow_block(Index moved, Index free) {
-    const Index largest = gradient_.caches() ? kLargestCachedBlock : kLargestBlock;
-    const bool cheap = block_size_ * block_size_ * 64 < moved * gradient_.active().size();
-    const bool crowded = free > block_size_ * 0.5;
-    if (cheap || crowded) block_size_ = std::min(largest, round_up(block_size_ * 3 / 2, 32));
-  }
-
-  Outcome outcome(Status status, bool whole = true) {
-    if (!whole) measure();
+  Outcome outcome(Status status) const {
     const Totals totals = shard_.totals();
     Outcome result{};
     for (int group = 0; group < 2; ++group) {
       // The goal of a margin is set by the middles, so those are what a converged fit reports.
       const bool by_middle =
-          totals.free_count[group] == 0 || (options_.margin_floor > 0 && gap() <= goal());
-      result.multipliers[group] =
-          by_middle ? extremes_.middle(group) : totals.free_slope[group] / totals.free_count[group];
+          totals.free_count[group] == 0 || (options_.margin_floor > 0 && schedule_.met());
+      result.multipliers[group] = by_middle ? schedule_.extremes().middle(group)
+                                            : totals.free_slope[group] / totals.free_count[group];
     }
-    result.gap = whole ? gap() : kInfinity;
-    result.quadratic = whole ? totals.quadratic : std::nan("");
-    result.objective = result.quadratic / 2 - totals.linear;
-    result.updates = updates_;
-    result.status = status == Status::kConverged && !has_margin() ? Status::kStalled : status;
+    result.gap = schedule_.gap();
+    result.quadratic = totals.quadratic;
+    result.objective = totals.quadratic / 2 - totals.linear;
+    result.updates = schedule_.updates();
+    const bool marginless = status == Status::kConverged && !schedule_.has_margin();
+    result.status = marginless ? Status::kStalled : status;
     return result;
   }
 
@@ -272,15 +212,12 @@ class Solver {
   Monitor& monitor_;
   Gradient gradient_;
   Shard shard_;
-  Patience patience_;
+  Schedule schedule_;
 
-  Extremes extremes_;
-  Index block_size_ = kFirstBlock;
   std::vector<Index> chosen_;
   std::vector<BlockVariable> block_;
-  Index updates_ = 0, free_count_ = 0;
-  int strikes_ = 0;
-  bool stuck_ = false, audited_ = false;
+  Index free_count_ = 0;  // How many more variables are free than at the start.
+  Index moves_ = 0;
 };
 
 }  // namespace

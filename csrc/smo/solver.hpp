@@ -7,18 +7,9 @@
 #include "kernel/row_cache.hpp"
 #include "smo/block.hpp"
 #include "smo/problem.hpp"
+#include "smo/schedule.hpp"
 
 namespace fastsvm {
-
-struct SmoOptions {
-  double tol = 1e-3;
-  // If positive, the goal is tol·ρ, where ρ is half the second group's multiplier less the first's.
-  // A fit whose ρ and gap both fall below this floor has no margin, and ends as stalled.
-  double margin_floor = 0;
-  Index max_updates = -1;  // Negative for no limit.
-  bool shrinking = true;
-  Index cache_bytes = 0;  // For all problems together.
-};
 
 // The start on entry and the solution on return.
 struct Iterate {

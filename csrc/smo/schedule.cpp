@@ -1,0 +1,116 @@
+#include "smo/schedule.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace fastsvm {
+namespace {
+
+// A block costs its size squared, and saves rounds. It starts small for the sake of problems with
+// few support vectors, and stays smaller where kernel values are costly.
+constexpr Index kFirstBlock = 64;
+constexpr Index kLargestBlock = 1024;
+constexpr Index kLargestCostlyBlock = 512;
+// It grows while the gradient update costs this many times as much, or free variables fill half.
+constexpr Index kUpdateOverBlock = 24;
+// A block ends at this share of its first gap. Going further polishes what other rows will undo.
+constexpr double kBlockRatio = 0.2;
+constexpr Index kUpdatesPerVariable = 100;
+
+// The noise as a share of the rounding bound, for each unit of ‖c‖.
+constexpr double kNoiseShare = 0.04;
+// Refreshes correct a float32 run whose noise is up to this many goals.
+constexpr double kRefinableGoals = 30;
+constexpr int kSingleStrikes = 3, kDoubleStrikes = 10;
+
+// The updates allowed without progress. Trades seconds lost on a hopeless problem against giving
+// up on a slow one.
+constexpr Index kIdleUpdates = 10'000'000, kIdleUpdatesPerVariable = 20'000;
+// A gap below this share of a slope's terms is within float64's rounding, and gets few rounds.
+constexpr double kResolution = 1e-14;
+constexpr Index kMostBlurredRounds = 50;
+
+}  // namespace
+
+Schedule::Schedule(const SmoOptions& options, const Kernel::Traits& traits, Index variables)
+    : options_(options),
+      traits_(traits),
+      most_idle_updates_(kIdleUpdates + kIdleUpdatesPerVariable * variables),
+      single_(traits.has_single),
+      block_size_(kFirstBlock) {}
+
+void Schedule::observe(const Extremes& extremes, double squared_norm) {
+  extremes_ = extremes;
+  norm_ = std::sqrt(squared_norm);
+}
+
+bool Schedule::has_margin() const {
+  return options_.margin_floor == 0 || extremes_.margin() > options_.margin_floor;
+}
+
+double Schedule::goal() const {
+  if (options_.margin_floor == 0) return options_.tol;
+  return has_margin() ? options_.tol * extremes_.margin() : options_.margin_floor;
+}
+
+double Schedule::noise() const { return single_ ? kNoiseShare * traits_.single_error * norm_ : 0; }
+
+// Aiming below the goal by the noise lets the first audit pass. Where the noise leaves no room for
+// that, a second one is certain, and the first may as well come early.
+double Schedule::aim() const {
+  if (refreshed_) return goal();
+  if (noise() > 0.8 * goal())
+    return std::max(goal(), std::min(noise(), kRefinableGoals * goal()));
+  return std::max(goal() - 2 * noise(), goal() / 3);
+}
+
+bool Schedule::refresh_pays() const { return gap() <= kRefinableGoals * goal(); }
+
+void Schedule::note_refresh(double claimed_gap) {
+  refreshed_ = true;
+  strikes_ += claimed_gap <= goal() || gap() > 2 * claimed_gap;
+}
+
+bool Schedule::promotion_due() const {
+  return single_ && (stalled() || noise() > std::max(gap() / 2, kRefinableGoals * goal()));
+}
+
+void Schedule::note_promotion() {
+  single_ = stuck_ = false;
+  refreshed_ = true;
+  strikes_ = 0;
+  restart_patience();
+}
+
+void Schedule::restart_patience() {
+  best_gap_ = gap();
+  updates_at_best_ = updates_;
+  blurred_rounds_ = 0;
+}
+
+bool Schedule::stalled() const {
+  return stuck_ || strikes_ >= (single_ ? kSingleStrikes : kDoubleStrikes) ||
+         updates_ - updates_at_best_ > most_idle_updates_ || blurred_rounds_ > kMostBlurredRounds;
+}
+
+BlockStop Schedule::block_stop() const {
+  Index updates = kUpdatesPerVariable * block_size_;
+  if (options_.max_updates >= 0) updates = std::min(updates, options_.max_updates - updates_);
+  return {std::min(aim(), goal()) * 0.5, kBlockRatio, updates};
+}
+
+void Schedule::note_round(const Round& round) {
+  if (gap() < best_gap_ / 2) restart_patience();
+  updates_ += round.updates;
+  stuck_ = round.moved == 0;
+  const double terms = round.largest_diagonal * norm_ + std::abs(extremes_.middle(0));
+  blurred_rounds_ += gap() < kResolution * terms;
+
+  const bool cheap = kUpdateOverBlock * block_size_ * block_size_ < round.moved * round.active;
+  if (cheap || round.free > most_kept()) {
+    const Index largest = traits_.costly() ? kLargestCostlyBlock : kLargestBlock;
+    block_size_ = std::min(largest, round_up(block_size_ * 3 / 2, simd::kBlockPadding));
+  }
+}
+
+}  // namespace fastsvm
