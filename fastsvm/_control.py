@@ -31,7 +31,7 @@ class Control:
         self.threads, self.budget = threads_and_budget(n_jobs)
         self._deadline = time.monotonic() + (math.inf if max_time is None else float(max_time))
         self._bar: Any = None
-        self._label: str | None = None
+        self._estimator: Any = None
         self._tol = 0.0
         self._steps: int | None = None
         self._first_gap = 0.0
@@ -43,20 +43,23 @@ class Control:
         The bar follows the gap's way down to `tol` or, if `steps` is given, calls to `advance`.
         """
         control = cls(getattr(estimator, "n_jobs", None), estimator.max_time)
-        control._label = type(estimator).__name__ if estimator.verbose else None
+        control._estimator = estimator if estimator.verbose else None
         control._tol, control._steps = estimator.tol, steps
         return control
 
     def __enter__(self) -> Self:
-        if self._label is not None:
+        if self._estimator is not None:
             from tqdm import tqdm  # Only verbose fits pay for the import.
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| elapsed {elapsed}{postfix}"
-            self._bar = tqdm(desc=self._label, total=self._steps or 1.0, bar_format=layout)
+            label = type(self._estimator).__name__
+            self._bar = tqdm(desc=label, total=self._steps or 1.0, bar_format=layout)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, error_type: object, *details: object) -> None:
         if self._bar is not None:
+            if error_type is None and hasattr(self._estimator, "optimality_gap_"):
+                self.report(float(self._estimator.optimality_gap_.max()))
             self._bar.close()
             self._bar = None
 
