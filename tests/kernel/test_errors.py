@@ -178,3 +178,14 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(name):
     with pytest.raises(ValueError):
         model.fit(overflowing, y)
     np.testing.assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.parametrize("factor", [1e-160, 1e-170, 1e-300])
+def test_features_too_small_for_gamma_scale_are_solved_or_refused(factor):
+    X, y = problem("SVC")
+    try:
+        labels = machine("SVC").fit(X * factor, y).predict(X * factor)
+    except ValueError as error:
+        assert "small" in str(error) or "underflow" in str(error)
+    else:
+        np.testing.assert_array_equal(labels, machine("SVC").fit(X, y).predict(X))

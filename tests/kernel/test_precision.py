@@ -161,3 +161,10 @@ def test_predict_follows_the_float64_decision_next_to_the_boundary(kernel):
     clear = np.abs(exact) > 1e-10
     assert clear.mean() > 0.9
     np.testing.assert_array_equal(model.predict(rows)[clear], exact[clear] > 0)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_gap_below_the_rounding_of_the_gradient_is_not_certified():
+    X, weights = blobs(200, sep=1)[0], np.full(200, 1e14)
+    model = machine("OneClassSVM").fit(X, sample_weight=weights)
+    assert model.converged_ == (recompute(model, X, None, weights).gap[0] <= model.tol)

@@ -4,6 +4,7 @@ import multiprocessing
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -231,3 +232,16 @@ def test_cache_size_bounds_the_memory_of_the_whole_fit(classes):
     before = peak_mb()
     SVC(cache_size=cache_size, C=0.1, n_jobs=2).fit(X, np.arange(len(X)) % classes)
     assert peak_mb() - before < cache_size + 3 * X.nbytes / 2**20 + 100
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("method", ["predict", "decision_function", "predict_proba"])
+def test_many_classes_are_predicted_without_holding_every_pair_of_every_row(kernel, method):
+    classes, rows = 60, slow_problem(8000, 4)[0]
+    model = SVC(kernel=kernel, probability=method == "predict_proba")
+    model.fit(rows[:180], np.arange(180) % classes)
+    tracemalloc.start()
+    getattr(model, method)(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(rows) * len(model.intercept_) * 8
