@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from fastsvm import _commands
@@ -130,19 +130,25 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _joined(arguments: Sequence[str]) -> Iterator[str]:
-    """Join each option to its value, which argparse would take for an option if it is negative."""
+def _normalised(arguments: Sequence[str]) -> list[str]:
+    """Join each option to its value, and put the files last.
+
+    argparse would take -1e-3 for an option, and miss a MODEL that an option parts from DATA.
+    """
     takes_value = {flag for option in _TRAIN_OPTIONS for flag in option[0].split()} | {"--weight"}
-    rest = iter(arguments)
+    rest, options, files = iter(arguments[1:]), [], []
     for argument in rest:
         if argument == "--":
-            yield from (argument, *rest)
+            files += [argument, *rest]
         elif re.fullmatch(r"-w[^=]+", argument):
-            yield f"--weight={argument[2:]}={next(rest, '')}"
+            options.append(f"--weight={argument[2:]}={next(rest, '')}")
         elif argument in takes_value and (value := next(rest, None)) is not None:
-            yield f"{argument}={value}"
+            options.append(f"{argument}={value}")
+        elif argument.startswith("-"):
+            options.append("--help" if argument == "-h" else argument)
         else:
-            yield "--help" if argument == "-h" else argument
+            files.append(argument)
+    return [*arguments[:1], *options, *files]
 
 
 def _say(kind: str, message: object) -> None:
@@ -152,7 +158,7 @@ def _say(kind: str, message: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments (by default the process's), and return its status."""
     try:
-        options = _parser().parse_args(list(_joined(sys.argv[1:] if argv is None else argv)))
+        options = _parser().parse_args(_normalised(sys.argv[1:] if argv is None else argv))
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)

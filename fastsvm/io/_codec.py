@@ -83,6 +83,8 @@ class Encoder:
                 held = vars(value) | getattr(value, "cvargs", {})
                 arguments = {key: held[key] for key in inspect.signature(type(value)).parameters}
                 return {"sklearn": [kind, self._fields(arguments)]}
+            case _ if hasattr(value, "to_numpy"):  # An array-like argument given as a Series.
+                return self.encode(value.to_numpy(), name)
         what = "callable" if callable(value) else kind
         raise ValueError(
             f"Cannot save {name}={value!r}: a model file holds data and no code, so no {what}. "

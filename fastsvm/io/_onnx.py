@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from fastsvm._linear_model import row_blocks
 from fastsvm.io._checks import ESTIMATORS
@@ -80,8 +80,10 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     if is_classifier(steps[-1]) and not _is_ours(steps[-1]):
         options[id(steps[-1])] = {"zipmap": False}
     first_row = X_sample[:1] if by_name else _as_tensor(X_sample[:1])
+    # skl2onnx cannot take a step that is "passthrough".
+    flat = make_pipeline(*steps) if len(steps) > 1 else steps[0]
     graph = skl2onnx.to_onnx(
-        model, first_row, name=type(model).__name__, options=options, target_opset=_OPSETS
+        flat, first_row, name=type(model).__name__, options=options, target_opset=_OPSETS
     )
     for (method, wanted), got in zip(expected, _run(graph, X_sample, by_name), strict=False):
         _compare(method, wanted, got)
@@ -97,7 +99,8 @@ def _steps(model: Any) -> Iterator[Any]:
         yield model
         return
     for _, step in model.steps:
-        yield from _steps(step)
+        if step not in (None, "passthrough"):
+            yield from _steps(step)
 
 
 def _expected_outputs(model: Any, X: Any) -> list[tuple[str, NDArray[Any]]]:

@@ -105,7 +105,7 @@ def test_a_precomputed_kernel_on_some_of_its_rows(fastsvm, files):
 def test_long_names_mean_the_same(fastsvm):
     fastsvm("train -s 0 -t 1 -d 2 -g 0.5 -r -1 -c 3 -e 0.01 -h 0 -m 9 -b 1 -w-1 2 data")
     fastsvm(
-        "train data model --svm-type c-svc --kernel poly --degree 2 --gamma=0.5 --coef0 -1 "
+        "train data --svm-type c-svc model --kernel poly --degree 2 --gamma=0.5 --coef0 -1 "
         "--cost 3 --tolerance 0.01 --shrinking 0 --cache-size 9 --probability 1 --weight -1=2"
     )
     assert MODEL.read_text() == Path("data.model").read_text()

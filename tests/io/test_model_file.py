@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from fitted_models import CASES, fit_case, outputs
 from mutation import mutants
 from numpy.testing import assert_array_equal
+from sklearn.covariance import ShrunkCovariance
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from support import blobs
@@ -104,6 +105,15 @@ def test_unusual_arguments_are_kept(path):
     loaded = load(path).get_params()
     assert loaded.pop("random_state").rand() == generator.rand()
     assert_same(loaded, {k: v for k, v in model.get_params().items() if k != "random_state"})
+
+
+def test_array_like_and_scikit_learn_arguments_are_kept(path):
+    priors = pytest.importorskip("pandas").Series([0.2, 0.8])
+    model = fastsvm.LinearDiscriminantAnalysis(
+        "lsqr", priors=priors, covariance_estimator=ShrunkCovariance(shrinkage=0.4)
+    )
+    save(model.fit(*blobs()), path)
+    assert_same(load(path).fit(*blobs()).coef_, model.coef_)
 
 
 def test_a_model_without_support_vectors_loads(path):

@@ -105,7 +105,7 @@ def test_a_pipeline_exports_probabilities(dtype):
     X, y = blobs(300, k=4, d=5, sep=1)
     X = (100 * X).astype(dtype)
     steps = StandardScaler(), fastsvm.LinearDiscriminantAnalysis(n_components=2)
-    model = make_pipeline(make_pipeline(*steps), SVC(probability=True)).fit(X, y)
+    model = make_pipeline(make_pipeline(*steps), "passthrough", SVC(probability=True)).fit(X, y)
     assert_agrees(to_onnx(model, X), model, X, 1e-5)
 
 
