@@ -31,12 +31,14 @@ def register_onnx_converters() -> None:
     """
     try:
         import onnxruntime  # noqa: F401
-
-        from fastsvm.io._onnx_converters import register
-    except ModuleNotFoundError as error:
+        import skl2onnx  # noqa: F401
+    except ImportError as error:
         raise ImportError(
-            f"ONNX export needs {error.name}. Install fastsvm with its `onnx` extra."
+            "ONNX export needs onnxruntime, skl2onnx and a scikit-learn that skl2onnx supports. "
+            f"Install fastsvm with its `onnx` extra. The cause: {error}"
         ) from error
+    from fastsvm.io._onnx_converters import register
+
     register()
 
 

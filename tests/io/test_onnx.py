@@ -17,7 +17,8 @@ from fastsvm.io import read_libsvm_model, register_onnx_converters, to_onnx, wri
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-skl2onnx = pytest.importorskip("skl2onnx")
+# skl2onnx lags behind scikit-learn, and then fails to import.
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 METHODS = {
     "label": "predict",
