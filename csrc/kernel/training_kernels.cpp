@@ -3,43 +3,25 @@
 #include <cmath>
 #include <vector>
 
-#include "kernel/point_tiler.hpp"
+#include "kernel/point_set.hpp"
 
 namespace fastsvm {
 namespace {
 
-class FeatureKernel final : public Kernel {
+// A base, so that it is built before the kernel that refers to it.
+struct OwnedPoints {
+  explicit OwnedPoints(const Space& frame) : space(frame), points(space) {}
+
+  const Space space;
+  PointSet points;
+};
+
+class FeatureKernel final : OwnedPoints, public PointKernel {
  public:
-  FeatureKernel(const Space& space, const Matrix& X, Span<const Index> rows, Team& team)
-      : space_(space), single_(space_), double_(space_) {
-    // Typical values below this would leave float32's range in the block solver.
-    constexpr double kLeastError = 1e-20;
-    double_.assign(X, rows, &team);
-    single_.assign(X, rows, &team);
-    const double slack = space_.slack<float>(space_.typical);
-    traits_.relative_error = space_.by_distance();
-    traits_.single_error = slack * slack;
-    traits_.has_single = single_.all_fit() && traits_.single_error > kLeastError;
-    traits_.cost = space_.cost(X.cols);
+  FeatureKernel(const Space& frame, const Matrix& X, Span<const Index> rows, Team& team)
+      : OwnedPoints(frame), PointKernel(points, points) {
+    points.assign(X, rows, team);
   }
-
-  Traits traits() const override { return traits_; }
-  Slack slack(Precision precision) const override {
-    const auto all = precision == Precision::kSingle ? single_.slack() : double_.slack();
-    return {all, all};
-  }
-  std::unique_ptr<Tiler<float>> tiler(float) const override {
-    return std::make_unique<PointTiler<float>>(single_, single_);
-  }
-  std::unique_ptr<Tiler<double>> tiler(double) const override {
-    return std::make_unique<PointTiler<double>>(double_, double_);
-  }
-
- private:
-  const Space space_;
-  Points<float> single_;
-  Points<double> double_;
-  Traits traits_;
 };
 
 template <class Stored>

@@ -1,0 +1,62 @@
+// Sets of rows that can grow, and the kernel between two of them.
+#pragma once
+
+#include <memory>
+
+#include "kernel/kernel.hpp"
+#include "kernel/point_tiler.hpp"
+#include "kernel/points.hpp"
+
+namespace fastsvm {
+
+// The same rows at both precisions. The space must outlive the set.
+struct PointSet {
+  explicit PointSet(const Space& space) : singles(space), doubles(space) {}
+
+  void assign(const Matrix& X, Span<const Index> rows, Team& team, Index kept = 0) {
+    doubles.assign(X, rows, &team, kept);
+    singles.assign(X, rows, &team, kept);
+  }
+  Index size() const { return doubles.size(); }
+  Span<const double> slack(Precision precision) const {
+    return precision == Precision::kSingle ? singles.slack() : doubles.slack();
+  }
+
+  Points<float> singles;
+  Points<double> doubles;
+};
+
+// The traits are those of the targets. Float32 tiles also need sources that float32 can hold.
+class PointKernel : public Kernel {
+ public:
+  PointKernel(const PointSet& targets, const PointSet& sources)
+      : targets_(targets), sources_(sources) {}
+
+  Traits traits() const override {
+    // Typical values below this would leave float32's range in the block solver.
+    constexpr double kLeastError = 1e-20;
+    const Space& space = targets_.singles.space();
+    const double slack = space.slack<float>(space.typical);
+    Traits traits;
+    traits.relative_error = space.by_distance();
+    traits.single_error = slack * slack;
+    traits.has_single = targets_.singles.all_fit() && traits.single_error > kLeastError;
+    traits.cost = space.cost(targets_.singles.columns());
+    return traits;
+  }
+  Slack slack(Precision precision) const override {
+    return {targets_.slack(precision), sources_.slack(precision)};
+  }
+  std::unique_ptr<Tiler<float>> tiler(float) const override {
+    return std::make_unique<PointTiler<float>>(targets_.singles, sources_.singles);
+  }
+  std::unique_ptr<Tiler<double>> tiler(double) const override {
+    return std::make_unique<PointTiler<double>>(targets_.doubles, sources_.doubles);
+  }
+
+ private:
+  const PointSet& targets_;
+  const PointSet& sources_;
+};
+
+}  // namespace fastsvm
