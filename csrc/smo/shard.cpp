@@ -22,6 +22,16 @@ constexpr Index kLooksPerSample = 16;
 
 }  // namespace
 
+bool Totals::blurred() const {
+  // This few cost next to nothing.
+  constexpr double kFew = 512;
+  // The relative errors allowed. A slope's usual error is its bound times kShare / √support.
+  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kShare = 0.06;
+  if (support <= kFew) return true;
+  return kShare * std::sqrt(squared_blur / support) >
+         std::min(kInObjective * std::abs(quadratic - 2 * linear), kInNorm * std::abs(quadratic));
+}
+
 // Keeps the `wanted` largest violations seen. Offering is branch-free; the list is cut back, and
 // the bar raised, whenever it fills.
 class Shard::Selection {

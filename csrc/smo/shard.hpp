@@ -19,6 +19,9 @@ struct Totals {
   double free_count[2] = {};
   double support = 0;       // The variables that are not zero.
   double squared_blur = 0;  // Σ (β × its row's error bound)²
+
+  // Should all support vectors be re-evaluated in float64, for the sake of the objective and ‖w‖²?
+  bool blurred() const;
 };
 
 class Shard {

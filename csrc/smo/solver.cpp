@@ -8,18 +8,6 @@
 namespace fastsvm {
 namespace {
 
-// Should all support vectors be re-evaluated in float64, for the sake of the objective and ‖w‖²?
-bool objective_is_blurred(const Totals& totals) {
-  // This few cost next to nothing.
-  constexpr double kFew = 512;
-  // The relative errors allowed. A slope's usual error is its bound times kShare / √support.
-  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kShare = 0.06;
-  if (totals.support <= kFew) return true;
-  return kShare * std::sqrt(totals.squared_blur / totals.support) >
-         std::min(kInObjective * std::abs(totals.quadratic - 2 * totals.linear),
-                  kInNorm * std::abs(totals.quadratic));
-}
-
 std::vector<double> copy_or_zeros(const double* values, Index size) {
   return values ? std::vector<double>(values, values + size) : std::vector<double>(size);
 }
@@ -99,7 +87,7 @@ class Solver {
   bool audit() {
     wake();
     if (!schedule_.refresh_pays()) return false;
-    refresh(/*support=*/objective_is_blurred(shard_.totals()));
+    refresh(/*support=*/shard_.totals().blurred());
     return schedule_.met();
   }
 

@@ -16,7 +16,7 @@ from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Indices, Matrix
 from fastsvm.svm._kernel_space import KernelFunction, choose_frame, without_empty_columns
 
-_MOST_UPDATES = 2**63 - 1
+MOST_UPDATES = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Outcomes:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
-def _cache_bytes(megabytes: float) -> int:
+def cache_bytes(megabytes: float) -> int:
     """The cache is reserved in one piece, so it must be one that the system can grant."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(min(megabytes * 2**20, memory / 2))
@@ -111,8 +111,8 @@ class KernelSolver:
         balanced: bool = True,
     ) -> None:
         self.X, self.rows, self.function, self.control = X, rows, function, control
-        self.max_updates = min(int(estimator.max_iter), _MOST_UPDATES)
-        self._settings = bool(estimator.shrinking), _cache_bytes(estimator.cache_size)
+        self.max_updates = min(int(estimator.max_iter), MOST_UPDATES)
+        self._settings = bool(estimator.shrinking), cache_bytes(estimator.cache_size)
         self.frame = None
         if function is not None:
             (narrow,) = without_empty_columns(X)
