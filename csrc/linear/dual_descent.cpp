@@ -1,6 +1,9 @@
 // Dual coordinate descent (Hsieh et al., 2008; Ho and Lin, 2012) for all four losses:
 //   max Σ (beta × target − epsilon |beta| − [squared] beta² / 4 cost) − ½‖Σ beta × x‖².
-// A free intercept is the multiplier of Σ beta = 0, and is updated after each sweep.
+//
+// A constant feature is shared by all rows and would shorten every step. So the intercept stays a
+// primal variable, tied by a proximal term to its value after the last sweep. For a free intercept
+// this is the method of multipliers on Σ beta = 0.
 #include <limits>
 #include <numeric>
 
@@ -9,9 +12,9 @@
 namespace fastsvm::linear {
 namespace {
 
-// A free intercept moves like the weight of a feature with this share of the mean squared norm.
-// Trades the speed of the intercept against that of the weights.
-constexpr double kFreeInterceptShare = 0.1;
+// Within a sweep the intercept moves like the weight of a feature with at most this share of the
+// mean squared norm. Trades the speed of the intercept against that of the weights.
+constexpr double kInterceptShare = 0.03;
 
 template <class Rows>
 class DualDescent {
@@ -24,27 +27,29 @@ class DualDescent {
         rows_(rows),
         loss_(loss),
         norms_(norms),
-        free_(scaling == kInfinity),
         w_(model.slice(0, model.size() - 1)),
         intercept_(model[w_.size()]),
         beta_(beta),
-        give_(scaling * scaling) {
-    if (free_) {
-      const double mean = std::accumulate(norms.begin(), norms.end(), 0.0) / norms.size();
-      const double most_cost = *std::max_element(loss.cost, loss.cost + norms.size());
-      give_ = std::max(kFreeInterceptShare * mean, 1 / (most_cost * norms.size()));
-    }
+        full_give_(scaling * scaling),
+        mismatch_(w_.size()) {
+    const double mean = std::accumulate(norms.begin(), norms.end(), 0.0) / norms.size();
+    const double most_cost = *std::max_element(loss.cost, loss.cost + norms.size());
+    const double tie = std::max(kInterceptShare * mean, 1 / (most_cost * norms.size()));
+    give_ = 1 / (1 / full_give_ + 1 / tie);
+    std::fill(w_.begin(), w_.end(), 0.0);
     for (Index i = 0; i < norms.size(); ++i) {
       if (loss.cost[i] > 0) schedule.add(i);
+      if (beta[i] != 0) rows_.add(i, beta[i], w_.data());
+      total_ += beta[i];
+      schedule.tick();
     }
-    rebuild_model();
   }
 
   double sweep() {
     slack_ = worst_ = 0;
+    intercept_ += give_ * (total_ - intercept_pull());
     schedule.sweep([&](Index i) { return visit(i); }, [&](Index i) { rows_.prefetch(i); });
     threshold_ = worst_;
-    if (free_) intercept_ += give_ * total_;
     // The slack was met before each update, and so lags by about half a sweep.
     const double progress = last_slack_ > slack_ ? std::sqrt(slack_ / last_slack_) : 1;
     last_slack_ = slack_;
@@ -52,24 +57,27 @@ class DualDescent {
   }
 
   Certificate certify() {
-    rebuild_model();
     const Index count = norms_.size();
-    const Balance balanced = free_ ? Balance({beta_, count}) : Balance();
-    // w less the combination of rows that the balanced dual variables give.
-    std::vector<double> mismatch(free_ ? w_.size() : 0);
-    Certificate result{half_square(w_), 0};
-    if (!free_) result.objective += intercept_ * total_ / 2;
+    const bool free = full_give_ == kInfinity;
+    const Balance balanced = free ? Balance({beta_, count}) : Balance();
+    Certificate result{half_square(w_) + intercept_ * intercept_pull() / 2, 0};
+    // w less Σ beta × x, summed afresh so that the gap does not rest on accumulated rounding.
+    std::copy(w_.begin(), w_.end(), mismatch_.begin());
+    total_ = 0;
     schedule.clear();
     for (Index i = 0; i < count; ++i) {
       if (loss_.cost[i] == 0) continue;
       const double r = residual(i), beta = balanced(beta_[i]);
       result.objective += loss_.value(i, r);
       result.gap += loss_.slack(i, r, beta);
-      if (beta != beta_[i]) rows_.add(i, beta_[i] - beta, mismatch.data());
+      if (beta != 0) rows_.add(i, -beta, mismatch_.data());
+      total_ += beta_[i];
       if (clearance(i, r) <= threshold_) schedule.add(i);
       schedule.tick();
     }
-    result.gap += half_square(mismatch);
+    result.gap += half_square(mismatch_);
+    const double off = total_ - intercept_pull();
+    if (!free) result.gap += full_give_ * off * off / 2;
     dual_ = result.objective - result.gap;
     last_slack_ = 0;
     return result;
@@ -82,18 +90,8 @@ class DualDescent {
 
   double residual(Index i) const { return loss_.target[i] - rows_.dot(i, w_.data()) - intercept_; }
 
-  // Sums w afresh, so that no certificate rests on accumulated rounding.
-  void rebuild_model() {
-    std::fill(w_.begin(), w_.end(), 0.0);
-    total_ = 0;
-    for (Index i = 0; i < norms_.size(); ++i) {
-      if (beta_[i] == 0) continue;
-      rows_.add(i, beta_[i], w_.data());
-      total_ += beta_[i];
-      schedule.tick();
-    }
-    if (!free_) intercept_ = give_ * total_;
-  }
+  // The slope of the intercept's penalty, which Σ beta equals at the optimum.
+  double intercept_pull() const { return full_give_ > 0 ? intercept_ / full_give_ : 0; }
 
   // How far the residual may move before beta leaves zero or its bound; not positive if it is free.
   double clearance(Index i, double r) const {
@@ -126,11 +124,12 @@ class DualDescent {
   const Rows rows_;
   const Loss loss_;
   const Span<const double> norms_;
-  const bool free_;
   const Span<double> w_;
   double& intercept_;
   double* const beta_;
-  double give_;       // The intercept's change for a unit change of Σ beta.
+  const double full_give_;  // At the optimum, a penalised intercept is this times Σ beta.
+  std::vector<double> mismatch_;
+  double give_ = 0;   // The intercept's change within a sweep, for a unit change of Σ beta.
   double total_ = 0;  // Σ beta
   double dual_ = 0;   // The dual objective, roughly.
   double slack_ = 0, last_slack_ = 0;

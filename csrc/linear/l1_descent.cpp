@@ -37,7 +37,8 @@ class L1Descent {
                    [&](Index j) { j < intercept_ ? columns_.prefetch(j) : void(); });
     threshold_ = worst_;
     // Scaling the dual point by 1 − worst opens a gap of about worst × the penalty.
-    return worst_ * penalty_share_;
+    const double guess = worst_ * penalty_share_;
+    return guess < kFallPerCertificate * gap_ ? 0 : guess;
   }
 
   Certificate certify() {
@@ -66,13 +67,18 @@ class L1Descent {
       if (beta != 0) dual += beta * (loss_.target[i] - beta / (4 * loss_.cost[i]));
     }
     penalty_share_ = penalty > 0 ? penalty / (penalty + value) : 1;
-    return {penalty + value, penalty + value - dual};
+    const Certificate result{penalty + value, penalty + value - dual};
+    gap_ = result.relative();
+    return result;
   }
 
  private:
   // A zero weight is scheduled once its pull is this share of its price. Trades visits that change
   // nothing against further certificates.
   static constexpr double kWatchedPull = 0.7;
+  // The schedule is refilled once the gap seems to have fallen by this factor. Trades certificates
+  // against polishing weights among which some are missing.
+  static constexpr double kFallPerCertificate = 0.01;
 
   double price(Index j) const { return j == intercept_ ? intercept_price_ : 1; }
 
@@ -108,6 +114,7 @@ class L1Descent {
   }
 
   bool visit(Index j) {
+    schedule.charge(j < intercept_ ? columns_.entries(j) : length(excess_));
     double pull = 0, bend = 0;
     for_each(j, [&](Index i, double x) {
       const double factor = 2 * loss_.cost[i] * x * (excess_[i] > 0);
@@ -139,8 +146,8 @@ class L1Descent {
   const double intercept_price_;
   std::vector<double> excess_;  // 1 − target × decision value
   std::vector<double> beta_;
-  double penalty_share_ = 1;
-  double worst_ = 0;  // The largest violation of optimality in this sweep.
+  double penalty_share_ = 1, gap_ = 1;  // At the last certificate.
+  double worst_ = 0;                    // The largest violation of optimality in this sweep.
   double threshold_ =
       kInfinity;  // A zero weight further than this from moving leaves the schedule.
 };

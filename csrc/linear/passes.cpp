@@ -20,7 +20,7 @@ constexpr Index kGramRows = 96;
 // Above this share of stored entries, packed outer products beat scattered ones.
 constexpr double kPackedDensity = 0.2;
 // How many rows of non-zero weight ahead to prefetch.
-constexpr Index kLookAhead = 4;
+constexpr Index kLookAhead = 6;
 // The cost of one row of a pass that reads no features, counted in entries.
 constexpr Index kScalarWork = 8;
 
@@ -195,12 +195,18 @@ void column_ranges(const Matrix& matrix, double* low, double* high, Team& team) 
   }
 }
 
-void multiply(const Data& data, const double* model, double* out, Team& team) {
+void multiply(const Data& data, const double* model, const double* wanted, double* out,
+              Team& team) {
   const double offset = model[data.matrix.cols];
   const Index grain = ceil_div(kTaskWork, row_work(data.matrix));
   with_rows(data, [&](const auto& rows) {
     team.run_ranges(data.matrix.rows, grain, [&](Index first, Index last, int) {
-      for (Index i = first; i < last; ++i) out[i] = rows.dot(i, model) + offset;
+      const auto visit = [&](Index i) { out[i] = rows.dot(i, model) + offset; };
+      if (wanted) return for_weighted(rows, wanted, first, last, visit);
+      for (Index i = first; i < last; ++i) {
+        if (!data.matrix.sparse() && i + kLookAhead < last) rows.prefetch(i + kLookAhead);
+        visit(i);
+      }
     });
   });
 }
@@ -259,10 +265,10 @@ void probe(const simd::Smoothing& rows, Index count, double step, double* sums, 
   std::copy_n(total, 2, sums);
 }
 
-void advance(const simd::Smoothing& rows, Index count, double step, double* beta, double* curvature,
+void advance(const simd::Smoothing& rows, Index count, double step, const simd::Duals& duals,
              Team& team) {
   team.run_ranges(count, kTaskWork / kScalarWork, [&](Index first, Index last, int) {
-    simd::ops().linear.advance(rows, step, first, last, beta, curvature);
+    simd::ops().linear.advance(rows, step, first, last, duals);
   });
 }
 

@@ -13,8 +13,8 @@ namespace fastsvm::linear {
 // The least and the greatest value of each column, the unstored zeros included.
 void column_ranges(const Matrix& matrix, double* low, double* high, Team& team);
 
-// out[i] = z_i · model
-void multiply(const Data& data, const double* model, double* out, Team& team);
+// out[i] = z_i · model, for all rows or, unless `wanted` is null, where wanted[i] is not zero.
+void multiply(const Data& data, const double* model, const double* wanted, double* out, Team& team);
 
 // The next four skip the rows whose weight is zero.
 // out = Σ weight_i z_i
@@ -29,7 +29,7 @@ void sum_projections(const Data& data, const double* weight, const double* model
 
 // LinearOps::probe and LinearOps::advance over all rows.
 void probe(const simd::Smoothing& rows, Index count, double step, double* sums, Team& team);
-void advance(const simd::Smoothing& rows, Index count, double step, double* beta, double* curvature,
+void advance(const simd::Smoothing& rows, Index count, double step, const simd::Duals& duals,
              Team& team);
 
 // sums = (Σ loss, Σ slack)

@@ -20,8 +20,10 @@ struct Data {
 // Asks for the start of an array; the processor's own prefetcher follows on from there.
 template <class T>
 void prefetch_start(const T* values, Index size) {
-  constexpr Index kLine = 64 / sizeof(T), kLines = 8;
+  constexpr Index kLine = 64 / sizeof(T), kLines = 24;
   for (Index k = 0; k < std::min(size, kLines * kLine); k += kLine) __builtin_prefetch(values + k);
+  // GCC deletes calls to a function that does nothing but prefetch.
+  asm volatile("");
 }
 
 template <class T>
@@ -49,6 +51,7 @@ class DenseRows {
   void widen(Index i, double* low, double* high) const {
     ops_.widen(view_.row(i), low, high, view_.cols);
   }
+  Index entries(Index) const { return view_.cols; }
   void prefetch(Index i) const { prefetch_start(view_.row(i), view_.cols); }
   template <class Visit>
   void for_each(Index i, Visit&& visit) const {
@@ -84,12 +87,21 @@ class SparseRows {
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
   void add(Index i, double factor, double* w) const {
-    for_each(i, [&](Index k, double x) { w[k] += factor * x; });
+    if (centre_) return for_each(i, [&](Index k, double x) { w[k] += factor * x; });
+    Index k = view_.indptr[i];
+    const Index end = view_.indptr[i + 1];
+    // The columns differ, so four loads may precede their stores.
+    for (; k + 4 <= end; k += 4) {
+      double sums[4];
+      for (int p = 0; p < 4; ++p) sums[p] = w[view_.indices[k + p]] + factor * view_.values[k + p];
+      for (int p = 0; p < 4; ++p) w[view_.indices[k + p]] = sums[p];
+    }
+    for (; k < end; ++k) w[view_.indices[k]] += factor * view_.values[k];
   }
+  Index entries(Index i) const { return view_.indptr[i + 1] - view_.indptr[i]; }
   void prefetch(Index i) const {
-    const Index first = view_.indptr[i], size = view_.indptr[i + 1] - first;
-    prefetch_start(view_.values + first, size);
-    prefetch_start(view_.indices + first, size);
+    prefetch_start(view_.values + view_.indptr[i], entries(i));
+    prefetch_start(view_.indices + view_.indptr[i], entries(i));
   }
   template <class Visit>
   void for_each(Index i, Visit&& visit) const {

@@ -20,6 +20,7 @@ class Schedule {
  public:
   Schedule(Index coordinates, Index work_per_visit, std::uint64_t seed, Monitor& monitor)
       : coordinates_(coordinates),
+        work_per_visit_(work_per_visit),
         between_checks_(ceil_div(kCheckWork, work_per_visit)),
         random_(seed),
         monitor_(monitor) {
@@ -33,12 +34,18 @@ class Schedule {
   void clear() { active_.clear(); }
   void add(Index coordinate) { active_.push_back(coordinate); }
 
-  // Lets the host in. Call it once for each visit made outside sweep().
-  void tick() {
-    if (++ticks_ < between_checks_) return;
+  // Lets the host in. Call it for the visits made outside sweep().
+  void tick(Index visits = 1) {
+    if ((ticks_ += visits) < between_checks_) return;
     ticks_ = 0;
     monitor_.check();
     expired_ = monitor_.expired();
+  }
+
+  // Counts a visit to far more entries than usual as several.
+  void charge(Index entries) {
+    visits_ += entries / work_per_visit_;
+    tick(entries / work_per_visit_);
   }
 
   // Calls visit(coordinate), which returns whether to keep it, and ahead(a later coordinate).
@@ -64,9 +71,9 @@ class Schedule {
  private:
   // The entries visited between two looks at the monitor.
   static constexpr Index kCheckWork = 1 << 19;
-  static constexpr Index kLookAhead = 3;
+  static constexpr Index kLookAhead = 2;
 
-  Index coordinates_, between_checks_, ticks_ = 0, visits_ = 0;
+  Index coordinates_, work_per_visit_, between_checks_, ticks_ = 0, visits_ = 0;
   bool expired_ = false;
   std::vector<Index> active_;
   std::mt19937_64 random_;

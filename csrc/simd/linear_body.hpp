@@ -146,14 +146,23 @@ inline void probe(const Smoothing& smoothing, double step, Index first, Index la
   sums[1] += sum_lanes<double>(bend);
 }
 
-inline void advance(const Smoothing& smoothing, double step, Index first, Index last, double* beta,
-                    double* curvature) {
+inline void advance(const Smoothing& smoothing, double step, Index first, Index last,
+                    const Duals& out) {
   const Smoothing rows = smoothing;
+  const Duals duals = out;
   const auto visit = [&](Index i, Index count) __attribute__((always_inline)) {
     const Response row = respond(rows, step, i, count);
+    const V zero = {}, beta = load_some(duals.beta + i, count);
+    V surprise = row.beta - beta;
+    if (duals.foreseen) {
+      const V curvature = load_some(duals.curvature + i, count);
+      const auto stayed = (curvature > zero) & (row.curvature > zero) & (beta * row.beta > zero);
+      surprise = stayed ? zero : surprise + rows.sigma * step * curvature * row.change;
+    }
     store_some(rows.residual + i, row.residual, count);
-    store_some(beta + i, row.beta, count);
-    store_some(curvature + i, row.curvature, count);
+    store_some(duals.beta + i, row.beta, count);
+    store_some(duals.curvature + i, row.curvature, count);
+    store_some(duals.surprise + i, surprise, count);
   };
   for (; first + kWidth <= last; first += kWidth) visit(first, kWidth);
   visit(first, last - first);

@@ -28,6 +28,16 @@ struct Smoothing {
   bool capped;  // The box ends at ±cost.
 };
 
+// What a step leaves of each row.
+struct Duals {
+  double* beta;
+  double* curvature;  // The row's cost where beta is not clipped, and zero elsewhere.
+  // The change of beta. If `foreseen`, less the change −sigma × step × curvature × change that the
+  // old curvature foresaw, which leaves zero for most rows.
+  double* surprise;
+  bool foreseen;
+};
+
 // The rows of a packed block are padded with zeros to a multiple of this.
 inline constexpr Index kGramPadding = 16;
 
@@ -39,11 +49,9 @@ struct LinearOps {
   void (*add_gram)(const double* left, const double* right, Index count, Index size, Index stride,
                    double* gram);
   // Over rows [first, last), adds Σ beta × change to sums[0] and Σ curvature × change² to sums[1].
-  // A row's curvature is its cost where its dual variable is not clipped, and zero elsewhere.
   void (*probe)(const Smoothing& rows, double step, Index first, Index last, double* sums);
-  // Takes the step: stores the residual, the dual variable and the curvature of each row.
-  void (*advance)(const Smoothing& rows, double step, Index first, Index last, double* beta,
-                  double* curvature);
+  // Takes the step, in the residuals and in `duals`.
+  void (*advance)(const Smoothing& rows, double step, Index first, Index last, const Duals& duals);
 };
 
 }  // namespace fastsvm::simd

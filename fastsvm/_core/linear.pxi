@@ -19,6 +19,12 @@ cdef extern from "simd/linear_ops.hpp" namespace "fastsvm::simd" nogil:
         double sigma, epsilon
         bool two_sided, capped
 
+    cdef cppclass Duals:
+        double* beta
+        double* curvature
+        double* surprise
+        bool foreseen
+
 
 cdef extern from "linear/passes.hpp" namespace "fastsvm::linear" nogil:
     cdef cppclass LinearData "fastsvm::linear::Data":
@@ -32,7 +38,7 @@ cdef extern from "linear/passes.hpp" namespace "fastsvm::linear" nogil:
         bool two_sided, squared
 
     void column_ranges(const Matrix&, double*, double*, LinearTeam&) except +
-    void multiply(const LinearData&, const double*, double*, LinearTeam&) except +
+    void multiply(const LinearData&, const double*, const double*, double*, LinearTeam&) except +
     void sum_rows(const LinearData&, const double*, double*, LinearTeam&) except +
     void sum_outer_products(const LinearData&, const double*, double*, LinearTeam&) except +
     void sum_squares(const LinearData&, const double*, double*, LinearTeam&) except +
@@ -40,7 +46,7 @@ cdef extern from "linear/passes.hpp" namespace "fastsvm::linear" nogil:
         const LinearData&, const double*, const double*, double*, LinearTeam&
     ) except +
     void probe(const Smoothing&, Index, double, double*, LinearTeam&) except +
-    void advance(const Smoothing&, Index, double, double*, double*, LinearTeam&) except +
+    void advance(const Smoothing&, Index, double, const Duals&, LinearTeam&) except +
     void assess(
         const LinearLoss&, Index, const double*, const double*, double*, LinearTeam&
     ) except +
@@ -124,13 +130,14 @@ def linear_column_ranges(X, low, high, control):
         column_ranges(matrix, least, greatest, call.team.get()[0])
 
 
-def linear_multiply(X, centre, model, out, control):
+def linear_multiply(X, centre, model, wanted, out, control):
     cdef LinearCall call = LinearCall(control)
     cdef LinearData data = call.data(X, centre)
     cdef const double* factors = call.reals(model, data.matrix.cols + 1)
+    cdef const double* chosen = call.reals(wanted, data.matrix.rows)
     cdef double* products = call.out_reals(out, data.matrix.rows)
     with nogil:
-        multiply(data, factors, products, call.team.get()[0])
+        multiply(data, factors, chosen, products, call.team.get()[0])
 
 
 def linear_sum_rows(X, centre, weight, out, control):
@@ -180,14 +187,17 @@ def linear_probe(shard, double sigma, double step, control):
     return sums[0], sums[1]
 
 
-def linear_advance(shard, double sigma, double step, control):
+def linear_advance(shard, double sigma, double step, bint foreseen, control):
     cdef LinearCall call = LinearCall(control)
     cdef Index rows = len(shard.residual)
     cdef Smoothing smoothing = call.smoothing(shard, rows, sigma)
-    cdef double* beta = call.out_reals(shard.beta, rows)
-    cdef double* curvature = call.out_reals(shard.curvature, rows)
+    cdef Duals duals
+    duals.beta = call.out_reals(shard.beta, rows)
+    duals.curvature = call.out_reals(shard.curvature, rows)
+    duals.surprise = call.out_reals(shard.surprise, rows)
+    duals.foreseen = foreseen
     with nogil:
-        advance(smoothing, rows, step, beta, curvature, call.team.get()[0])
+        advance(smoothing, rows, step, duals, call.team.get()[0])
 
 
 def linear_assess(loss, residual, beta, control):

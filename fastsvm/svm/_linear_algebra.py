@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from fastsvm._control import Control
 from fastsvm._inputs import Floats
 
 # Up to this many unknowns the Hessian is formed and factorised. Trades its memory and cubic cost
@@ -14,11 +15,22 @@ MOST_FACTORISED = 1500
 # A line search ends once the slope has fallen to this share of its start.
 _FLAT_ENOUGH = 0.02
 _MOST_PROBES = 60
+# Conjugate gradients stop at this relative residual. Trades their iterations against Newton steps.
+_CG_RESIDUAL = 0.1
+_MOST_CG_ITERATIONS = 500
+# The share of the rows' diagonal in their preconditioner. All of it would over-correct sparse
+# data, where most eigenvalues are the penalty's own.
+DIAGONAL_SHARE = 0.01
 
 
 def dot(a: Floats, b: Floats) -> float:
     """Return a · b without waking the BLAS threads, which would spin beside the solver's own."""
     return float(np.einsum("i,i->", a, b))
+
+
+def times(matrix: Floats, vector: Floats) -> Floats:
+    """Return matrix @ vector, likewise."""
+    return np.einsum("ij,j->i", matrix, vector)
 
 
 def solve_positive(matrix: Floats, right: Floats) -> Floats:
@@ -35,27 +47,24 @@ def solve_positive(matrix: Floats, right: Floats) -> Floats:
 
 
 def conjugate_gradients(
-    times: Callable[[Floats], Floats],
-    right: Floats,
-    inverse_scale: Floats,
-    enough: Callable[[int, float], bool],
+    product_with: Callable[[Floats], Floats], right: Floats, scale: Floats, control: Control
 ) -> Floats:
-    """Solve times(x) = right until enough(iterations, the residual's relative norm)."""
+    """Roughly solve product_with(x) = right, with the diagonal preconditioner `scale`."""
     solution, residual = np.zeros_like(right), right.copy()
-    direction = inverse_scale * residual
+    direction = residual / scale
     first = size = dot(residual, direction)
-    iterations = 0
-    while size > 0 and not (iterations and enough(iterations, math.sqrt(size / first))):
-        product = times(direction)
+    for _ in range(_MOST_CG_ITERATIONS):
+        product = product_with(direction)
         bend = dot(direction, product)
         if not bend > 0:
             break
         solution += size / bend * direction
         residual -= size / bend * product
-        scaled = inverse_scale * residual
+        scaled = residual / scale
         size, last = dot(residual, scaled), size
         direction = scaled + size / last * direction
-        iterations += 1
+        if size <= _CG_RESIDUAL**2 * first or control.expired():
+            break
     return solution
 
 

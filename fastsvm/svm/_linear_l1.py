@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsvm._control import Control, Status
 from fastsvm._inputs import Floats, Matrix
-from fastsvm.svm._linear_algebra import MOST_FACTORISED, dot, line_search, solve_positive
+from fastsvm.svm._linear_algebra import MOST_FACTORISED, dot, line_search, solve_positive, times
 from fastsvm.svm._linear_problem import FREE, Loss, Options, Outcome, by_rows, relative
 from fastsvm.svm._linear_shard import Rows, Shard, ask_one, balancing_factors
 
@@ -27,6 +27,8 @@ _WORKING_GAP = 0.05
 _FIRST_DAMPING, _LEAST_DAMPING, _DAMPING_FALL = 1e-3, 1e-13, 0.1
 # Changes of the active set within one step. Trades factorisations against passes over the rows.
 _MOST_PIVOTS = 20
+# One such change frees this many weights, plus a quarter of those in use. More would make it singular.
+_FEW = 10
 # This many steps in a row that lower neither the objective nor the gap are a stall.
 _MOST_IDLE_STEPS = 8
 
@@ -150,24 +152,22 @@ def _minimise_model(
     hessian: Floats, pull: Floats, price: Floats, start: Floats, control: Control
 ) -> Floats:
     """Lower ½ dᵀ hessian d − pull · d + price · |start + d|, and return start + d."""
-
-    def times(v: Floats) -> Floats:
-        return np.einsum("ij,j->i", hessian, v)
-
     flat = hessian.diagonal() <= 0
     point = np.where(flat & (price > 0), 0.0, start)
-    settled = True
+    reach, settled = np.where(flat, 1.0, hessian.diagonal()) ** -0.5, True
     for _ in range(_MOST_PIVOTS):
-        left = pull - times(point - start)
-        entering = (point == 0) & (np.abs(left) > price)
+        left = pull - times(hessian, point - start)
+        urge = np.where((point == 0) & ~flat, np.abs(left) - price, 0.0)
+        entering = urge > 0
+        entering[np.argsort(-urge * reach)[_FEW + np.count_nonzero(point) // 4 :]] = False
         signs = np.where(point == 0, np.sign(left) * entering, np.sign(point))
         free = np.flatnonzero(((signs != 0) | (price == 0)) & ~flat)
         downhill, direction = left - price * signs, np.zeros_like(point)
-        direction[free] = solve_positive(hessian[np.ix_(free, free)], downhill[free])
+        direction[free] = solve_positive(hessian[free][:, free], downhill[free])
         # Entering weights that head the wrong way stay at zero.
         while (wrong := (point[free] == 0) & (direction * signs * price < 0)[free]).any():
             direction[free[wrong]], free = 0.0, free[~wrong]
-            direction[free] = solve_positive(hessian[np.ix_(free, free)], downhill[free])
+            direction[free] = solve_positive(hessian[free][:, free], downhill[free])
         crossing = np.flatnonzero((signs * (point + direction) < 0) & (price > 0))
         if not len(crossing):
             point = point + direction
@@ -182,7 +182,7 @@ def _minimise_model(
         for step in np.geomspace(stops.min(), 1.0, 8):
             trial = point + step * direction
             trial[crossing[stops <= step]] = 0.0
-            rise = dot(trial - point, times(trial - point) / 2 - downhill)
+            rise = dot(trial - point, times(hessian, trial - point) / 2 - downhill)
             if rise < best_rise:
                 best, best_rise = trial, rise
         point, settled = best, False

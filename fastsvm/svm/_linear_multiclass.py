@@ -5,13 +5,20 @@ anchor + sigma × scores onto that simplex, so a row has curvature only if two c
 See csrc/linear/crammer_singer.cpp for the problem.
 """
 
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
 
 from fastsvm._control import Control
 from fastsvm._inputs import Floats, Indices
-from fastsvm.svm._linear_algebra import dot, solve_positive
+from fastsvm.svm._linear_algebra import (
+    DIAGONAL_SHARE,
+    MOST_FACTORISED,
+    conjugate_gradients,
+    dot,
+    solve_positive,
+)
 from fastsvm.svm._linear_newton import Newton
 from fastsvm.svm._linear_shard import Rows, ask_one
 
@@ -79,6 +86,20 @@ class _JointShard:
                 total[b, :, b] += block
         return total.reshape(classes * width, -1)
 
+    def hessian_operator(self) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """Return roughly the Hessian's diagonal, and the function that multiplies by it."""
+        holds = self._shares > 0
+        holders = holds.sum(axis=0)
+        weights = self._cost * (holds & (holders > 1))
+
+        def product_with(vector: Floats) -> Floats:
+            pairs = zip(vector.reshape(len(holds), -1), weights, strict=True)
+            change = np.array([self._rows.multiply(v, wanted=weight) for v, weight in pairs])
+            spread = weights * (change - change.sum(axis=0) / holders)
+            return np.concatenate([self._rows.sum(part) for part in spread])
+
+        return np.concatenate([self._rows.sum_squares(w) for w in weights]), product_with
+
     def aim(self, direction: Floats) -> None:
         self._change = self._multiply(direction)
 
@@ -132,6 +153,15 @@ class JointNewton(Newton):
         return self._shard.certify(self._variables)
 
     def _direction(self) -> Floats:
+        if len(self._used) > MOST_FACTORISED:
+            diagonal, product_with = self._shard.hessian_operator()
+            ridge, sigma = self._ridge, self._sigma
+            return conjugate_gradients(
+                lambda v: ridge * v + sigma * product_with(v),
+                self._pull - ridge * self._variables,
+                np.where(ridge > 0, ridge + DIAGONAL_SHARE * sigma * diagonal, np.inf),
+                self._control,
+            )
         hessian = self._sigma * self._shard.hessian()
         hessian[np.diag_indices_from(hessian)] += self._ridge
         direction, used = np.zeros_like(self._variables), self._used

@@ -15,6 +15,7 @@ import numpy as np
 from fastsvm._control import Control, Status
 from fastsvm._inputs import Floats
 from fastsvm.svm._linear_algebra import (
+    DIAGONAL_SHARE,
     MOST_FACTORISED,
     conjugate_gradients,
     dot,
@@ -35,11 +36,6 @@ _ROUND_ENDS = 0.05
 # This many steps in a row that neither gain more than rounding nor shrink the gap are a stall.
 _MOST_IDLE_STEPS = 8
 _ROUNDING = 1e-14
-# Conjugate gradients stop at this relative residual. Trades their iterations against Newton steps.
-_CG_RESIDUAL = 0.1
-_MOST_CG_ITERATIONS = 500
-# The share of the rows' diagonal in the preconditioner (Hsia, Chiang and Lin, 2018).
-_DIAGONAL_SHARE = 0.01
 
 
 class Newton:
@@ -90,6 +86,7 @@ class Newton:
                     return Outcome(objective, gap, steps, Status.CONVERGED)
                 if status is not None:
                     return Outcome(objective, gap, steps, status)
+                self._advance(0.0)  # The certificate has cleared the sums of their rounding.
             # Once the slack is small enough, what is left of the gap yields to steps alone.
             rounded_off = not self._squared and self._slack > options.tol * objective / 2
             if rounded_off and gain <= _ROUND_ENDS * self._slack:
@@ -233,17 +230,12 @@ class SingleNewton(Newton):
         downhill[-1] -= ridge[-1] * self._variables[-1]
         diagonal = self._sigma * self._ask("hessian_diagonal")
         ridge[-1] += self._intercept_bend(diagonal[-1]) - diagonal[-1]
-        # The full diagonal over-corrects sparse data, where most eigenvalues are the ridge's own.
-        scale = ridge + _DIAGONAL_SHARE * diagonal
+        scale = ridge + DIAGONAL_SHARE * diagonal
         scale[-1] = ridge[-1] + diagonal[-1] if self._give else math.inf
         direction = conjugate_gradients(
             lambda v: ridge * v + self._sigma * self._ask("hessian_times", v),
             downhill,
-            1 / scale,
-            lambda iterations, residual: (
-                residual <= _CG_RESIDUAL
-                or iterations >= _MOST_CG_ITERATIONS
-                or self._control.expired()
-            ),
+            scale,
+            self._control,
         )
         return np.append(direction, direction[-1])

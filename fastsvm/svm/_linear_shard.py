@@ -4,6 +4,7 @@ A row is z = (x − centre, 1). Each operation returns None, or an array that is
 shard's rows, so that the answers of several shards add up to the answer for all their rows.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,14 +13,15 @@ import numpy as np
 from fastsvm._control import Control
 from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Matrix
+from fastsvm.svm._linear_algebra import times
 from fastsvm.svm._linear_problem import Loss
 
 # ask(operation, *arguments) runs a method of `Shard` on every shard, and returns the answers' sum.
 Ask: TypeAlias = Callable[..., Any]
 
-# An updated Hessian is summed afresh once a diagonal entry has fallen by this factor, so that it
-# keeps half of its digits.
-_MOST_CANCELLATION = 1e8
+# An updated sum is summed afresh once it has fallen by this factor, so that it keeps most of its
+# digits.
+_MOST_CANCELLATION = 1e7
 
 
 def ask_one(shard: Any) -> Ask:
@@ -33,11 +35,14 @@ class Rows:
     def __init__(self, X: Matrix, centre: Floats | None, control: Control) -> None:
         self._data, self.control = (X, centre), control
         self.count, self.width = X.shape[0], X.shape[1] + 1
+        self._first: tuple[Floats, Floats] | None = None
 
-    def multiply(self, model: Floats, out: Floats | None = None) -> Floats:
-        """Return z · model for each row."""
-        out = np.empty(self.count) if out is None else out
-        solvers.linear_multiply(*self._data, model, out, self.control)
+    def multiply(
+        self, model: Floats, out: Floats | None = None, wanted: Floats | None = None
+    ) -> Floats:
+        """Return z · model for each row, or only for those where `wanted` is not zero."""
+        out = np.zeros(self.count) if out is None else out
+        solvers.linear_multiply(*self._data, model, wanted, out, self.control)
         return out
 
     def sum(self, weight: Floats) -> Floats:
@@ -47,9 +52,14 @@ class Rows:
         return out
 
     def sum_outer_products(self, weight: Floats) -> Floats:
-        """Return Σ weight z zᵀ."""
+        """Return Σ weight z zᵀ, which is not to be changed."""
+        # Classes against the rest all start with the same weights, and this is their dearest step.
+        if self._first is not None and np.array_equal(weight, self._first[0]):
+            return self._first[1]
         out = np.empty((self.width, self.width))
         solvers.linear_sum_outer_products(*self._data, weight, out, self.control)
+        if self._first is None:
+            self._first = weight.copy(), out
         return out
 
     def sum_squares(self, weight: Floats) -> Floats:
@@ -63,27 +73,6 @@ class Rows:
         out = np.empty(self.width)
         solvers.linear_sum_projections(*self._data, weight, model, out, self.control)
         return out
-
-
-class _RunningSum:
-    """A weighted sum over rows that revisits only those whose weight changed, if they are fewer."""
-
-    def __init__(self, add_up: Callable[[Floats], Floats], rows: int) -> None:
-        self._add_up = add_up
-        self._weight = np.zeros(rows)
-        self._total: Floats | None = None
-        self.is_fresh = True
-
-    def at(self, weight: Floats, afresh: bool = False) -> Floats:
-        change = np.subtract(weight, self._weight, out=self._weight)
-        many = np.count_nonzero(change != 0) >= np.count_nonzero(weight != 0)
-        self.is_fresh = afresh or bool(many)
-        if self.is_fresh or self._total is None:
-            self._total = self._add_up(weight)
-        else:
-            self._total = self._total + self._add_up(change)
-        self._weight[:] = weight
-        return self._total
 
 
 class Shard:
@@ -100,33 +89,54 @@ class Shard:
         self.residual = np.zeros(rows.count)
         self.change = np.zeros(rows.count)  # Of the decision values, along the direction.
         self.curvature = np.zeros(rows.count)
-        self._pull = _RunningSum(rows.sum, rows.count)
-        self._hessian = _RunningSum(rows.sum_outer_products, rows.count)
-        self._peak = np.zeros(rows.width)
+        self.surprise = np.zeros(rows.count)
+        self._direction = np.zeros(rows.width)
+        # Both sums are updated from the rows that change. Their peaks measure the cancellation.
+        self._pull, self._pull_peak = np.zeros(rows.width), math.inf
+        self._hessian: Floats | None = None
+        self._hessian_peak = np.zeros(rows.width)
+        self._in_hessian = np.zeros(rows.count)  # The curvature at which it was summed.
+        self._hessian_is_current = False
 
     def start(self, model: Floats) -> Floats:
         """Move to `model`. Return the rows with a cost, Σ cost, and Σ cost × a residual's size."""
-        self.residual = self._residual_at(model)
+        self.residual, self._pull_peak = self._residual_at(model), math.inf
         cost = self.loss.cost
         spread = cost if self.loss.epsilon is None else cost * np.abs(self.residual)
         return np.array([np.count_nonzero(cost > 0), cost.sum(), spread.sum()])
 
     def advance(self, sigma: float, step: float) -> Floats:
         """Take a step along the direction. Return Σ loss, Σ slack, then Σ beta z."""
-        solvers.linear_advance(self, sigma, step, self.rows.control)
+        foreseen = step != 0 and self._hessian_is_current
+        solvers.linear_advance(self, sigma, step, foreseen, self.rows.control)
+        self._hessian_is_current = False
+        if self._pull_peak < math.inf:
+            self._pull += self.rows.sum(self.surprise)
+            if foreseen and self._hessian is not None:
+                self._pull -= sigma * step * times(self._hessian, self._direction)
+        size = np.abs(self._pull).max()
+        self._pull_peak = max(self._pull_peak, size)
+        if self._pull_peak > _MOST_CANCELLATION * size:
+            self._sum_pull()
         sums = solvers.linear_assess(self.loss, self.residual, self.beta, self.rows.control)
-        return np.concatenate([sums, self._pull.at(self.beta)])
+        return np.concatenate([sums, self._pull])
 
     def update_multipliers(self) -> None:
         self.anchor[:] = self.beta
 
     def hessian(self, negligible: float) -> Floats:
         """Return Σ curvature z zᵀ, with errors small beside its diagonal + `negligible`."""
-        total = self._hessian.at(self.curvature)
-        lost = self._peak > _MOST_CANCELLATION * (total.diagonal() + negligible)
-        if lost.any() and not self._hessian.is_fresh:
-            total = self._hessian.at(self.curvature, afresh=True)
-        self._peak = np.maximum(total.diagonal(), 0.0 if self._hessian.is_fresh else self._peak)
+        change = np.subtract(self.curvature, self._in_hessian, out=self._in_hessian)
+        total = None
+        if self._hessian is not None and _count(change) < _count(self.curvature):
+            total = self._hessian + self.rows.sum_outer_products(change)
+            self._hessian_peak = np.maximum(self._hessian_peak, total.diagonal())
+        if total is None or np.any(
+            self._hessian_peak > _MOST_CANCELLATION * (total.diagonal() + negligible)
+        ):
+            total = self.rows.sum_outer_products(self.curvature)
+            self._hessian_peak = total.diagonal().copy()
+        self._hessian, self._in_hessian[:], self._hessian_is_current = total, self.curvature, True
         return total
 
     def hessian_diagonal(self) -> Floats:
@@ -137,6 +147,7 @@ class Shard:
 
     def aim(self, direction: Floats) -> None:
         """Set the direction of the next step."""
+        self._direction = direction
         self.rows.multiply(direction, self.change)
 
     def probe(self, sigma: float, step: float) -> Floats:
@@ -149,17 +160,27 @@ class Shard:
 
     def certify(self, model: Floats, positive: float, negative: float) -> Floats:
         """Return what `advance` does, from scratch, with a factor on each sign of beta."""
-        beta = self.beta
+        self._sum_pull()
+        beta, pull = self.beta, self._pull
         if not positive == negative == 1:
             beta = beta * np.where(beta > 0, positive, negative)
+            pull = pull + self.rows.sum(beta - self.beta)
         sums = solvers.linear_assess(self.loss, self._residual_at(model), beta, self.rows.control)
-        return np.concatenate([sums, self._pull.at(beta, afresh=True)])
+        return np.concatenate([sums, pull])
+
+    def _sum_pull(self) -> None:
+        self._pull = self.rows.sum(self.beta)
+        self._pull_peak = np.abs(self._pull).max()
 
     def _residual_at(self, model: Floats) -> Floats:
         if not model[:-1].any():
             return self.loss.target - model[-1]
         values = self.rows.multiply(model)
         return np.subtract(self.loss.target, values, out=values)
+
+
+def _count(weight: Floats) -> int:
+    return int(np.count_nonzero(weight != 0))  # Far quicker on booleans than on floats.
 
 
 def balancing_factors(ask: Ask) -> tuple[float, float]:

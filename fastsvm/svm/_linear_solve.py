@@ -1,5 +1,6 @@
 """The choice between coordinate descent and Newton's method, and the hand-over between them."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse as sp
 
 from fastsvm._control import Control
 from fastsvm._core import solvers
-from fastsvm._inputs import Floats, Matrix
+from fastsvm._inputs import Floats, Indices, Matrix
 from fastsvm.svm._linear_algebra import MOST_FACTORISED, dot
 from fastsvm.svm._linear_l1 import L1Newton
 from fastsvm.svm._linear_multiclass import JointNewton
@@ -75,16 +76,17 @@ def check_overflow(solution: Solution, largest: float, dearest: float) -> None:
 def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: bool | str) -> int:
     """Give descent the time that Newton would take, which at worst doubles the better time."""
     unknowns = X.shape[1] * (problem.n_models if problem.crammer_singer else 1)
-    if problem.crammer_singer:
-        if unknowns > MOST_FACTORISED:
-            return options.max_iter
-    elif dual != "auto" and not problem.l1:
+    if dual != "auto" and not (problem.l1 or problem.crammer_singer):
         return options.max_iter if dual else 0
     passes = newton_passes(X, problem.loss.squared, unknowns)
     if problem.crammer_singer:
         # A pass scores several classes, but these Newton steps are dearer too, being NumPy's.
-        passes = max(passes / problem.n_models, _FEWEST_PASSES)
-    return min(round(passes), options.max_iter // 2) if passes >= _FEWEST_PASSES else 0
+        passes = (
+            max(passes / problem.n_models, _FEWEST_PASSES)
+            if unknowns <= MOST_FACTORISED
+            else passes
+        )
+    return min(round(passes), (options.max_iter + 1) // 2) if passes >= _FEWEST_PASSES else 0
 
 
 def newton_passes(X: Matrix, squared: bool, unknowns: int) -> float:
@@ -110,10 +112,12 @@ class _Fit:
         solution: Solution,
         control: Control,
     ) -> None:
-        self._X, self._centre, self._problem = X, centre, problem
+        self._X, self._problem = X, problem
         self._options, self._solution, self._control = options, solution, control
         # The centre of the solvers that cannot tie a penalised intercept to a centred one.
         self._free_centre = centre if problem.intercept_scaling == FREE else None
+        self._newton_centre = usable_centre(centre, problem.intercept_scaling)
+        self._rows = Rows(X, self._newton_centre, control)
 
     def unfinished(self) -> list[int]:
         return np.flatnonzero(~(self._solution.gap <= self._options.tol)).tolist()
@@ -141,14 +145,28 @@ class _Fit:
         problem, solution = self._problem, self._solution
         method = self._l1 if problem.l1 else self._joint if problem.crammer_singer else self._single
         for k in self.unfinished():
+            if k > 0 and self._control.expired():
+                break
             left = self._options.max_iter - int(solution.n_iter[k])
             method(k, replace(self._options, max_iter=left))
+        untouched = np.flatnonzero(solution.objective == np.inf)
+        if len(untouched):
+            self._sketch(untouched)
+
+    def _sketch(self, classes: Indices) -> None:
+        """Give the classes for which time ran out the moment of descent that a deadline leaves."""
+        solution, sketch = self._solution, copy.copy(self)
+        sketch._solution = rough = copy.deepcopy(solution)
+        sketch.descend(1)
+        for name, values in vars(solution).items():
+            if isinstance(values, np.ndarray):
+                values[classes] = getattr(rough, name)[classes]
 
     def _single(self, k: int, options: Options) -> None:
         solution, scaling = self._solution, self._problem.intercept_scaling
-        loss, centre = self._problem.loss_of(k), usable_centre(self._centre, scaling)
+        loss, centre = self._problem.loss_of(k), self._newton_centre
         beta = None if solution.duals is None else solution.duals[k]
-        shard = Shard(Rows(self._X, centre, self._control), loss, beta)
+        shard = Shard(self._rows, loss, beta)
         newton = SingleNewton(
             ask_one(shard), solution.models[k], centre, scaling, loss.squared, self._control
         )
