@@ -29,10 +29,15 @@ class CrammerSinger {
         models_(solutions.models),
         duals_(solutions.duals),
         watched_(norms.size() * classes_, 1) {
+    // The sweeps count the dual objective from zero, which a warm start is not at.
+    if (std::any_of(duals_, duals_ + length(watched_), [](double d) { return d != 0; })) {
+      certify();
+      return;
+    }
+    rebuild_models();
     for (Index i = 0; i < norms.size(); ++i) {
       if (cost_[i] > 0) schedule.add(i);
     }
-    rebuild_models();
   }
 
   double sweep() {

@@ -43,6 +43,8 @@ class DualDescent {
       total_ += beta[i];
       schedule.tick();
     }
+    // The sweeps count the dual objective from zero, which a warm start is not at.
+    if (std::any_of(beta, beta + norms.size(), [](double b) { return b != 0; })) certify();
   }
 
   double sweep() {

@@ -1,12 +1,15 @@
 """LinearSVC and LinearSVR."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from fastsvm._arguments import (
     BOOLEAN,
@@ -19,9 +22,15 @@ from fastsvm._arguments import (
     seed_of,
 )
 from fastsvm._base import Estimator, atomic, public
-from fastsvm._control import Control, certify
+from fastsvm._control import Control, certify, warn_unconverged
 from fastsvm._inputs import Floats, Labels, Matrix, check_weights, check_X_y, encode_labels
 from fastsvm._linear_model import LinearClassifier, SparseCoefMixin, linear_scores
+from fastsvm.svm._linear_probability import (
+    fit_score_sigmoids,
+    held_out_scores,
+    log_probabilities,
+    weighted_folds,
+)
 from fastsvm.svm._linear_problem import (
     FREE,
     LARGEST_MAGNITUDE,
@@ -29,9 +38,11 @@ from fastsvm.svm._linear_problem import (
     Options,
     Problem,
     Solution,
+    by_rows,
     check_magnitude,
 )
 from fastsvm.svm._linear_solve import solve
+from fastsvm.svm._one_vs_one import _wants_probability
 
 _RULES = {
     "C": POSITIVE,
@@ -56,7 +67,7 @@ tol : float, default=1e-4
 max_iter : int, default=1000
     The limit on passes of coordinate descent plus Newton steps, for each subproblem.
 random_state : int, RandomState or None, default=None
-    Seeds the order of coordinate descent. None means 0.""",
+    Seeds the order of coordinate descent, and any folds. None means 0.""",
     "intercept": """\
 fit_intercept : bool, default=True
     Whether the model has an intercept b.
@@ -84,6 +95,7 @@ class _LinearSVM(Estimator):
     random_state: Any
     tol: float
     warm_start: bool
+    converged_: bool
     coef_: Any
     intercept_: Any
 
@@ -104,11 +116,11 @@ class _LinearSVM(Estimator):
             raise ValueError("C times the weights is zero for every row; one must be above zero.")
         return cost
 
-    def _solve(self, X: Matrix, problem: Problem, start: Solution, control: Control) -> Solution:
-        limit = min(int(self.max_iter), _MOST_ITERATIONS)
-        options = Options(float(self.tol), limit, seed_of(self.random_state))
-        dual = self.dual if isinstance(self.dual, str) else bool(self.dual)
-        return solve(X, problem, options, dual, start, control)
+    def _solver(self, X: Matrix, seed: int, control: Control) -> Callable[..., Solution]:
+        """Return the function that takes a problem on these rows from a start to its solution."""
+        options = Options(float(self.tol), min(int(self.max_iter), _MOST_ITERATIONS), seed)
+        rows = by_rows(X)
+        return lambda problem, start: solve(rows, problem, options, self.dual, start, control)
 
     def _start(self, X: Matrix, problem: Problem) -> Solution:
         """Return the cold start, or what fits this problem of the last solution."""
@@ -127,7 +139,8 @@ class _LinearSVM(Estimator):
                 start.duals[:] = problem.feasible(float(self.C) * shares)
         return start
 
-    def _keep(self, models: Floats, solution: Solution) -> None:
+    def _keep(self, solution: Solution) -> None:
+        models = solution.scoring_models()
         self.coef_ = models[:, :-1].copy()
         self.intercept_ = models[:, -1].copy() if self.fit_intercept else 0.0
         self.n_iter_ = int(solution.n_iter.max())
@@ -162,6 +175,9 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
     {intercept}
     {class_weight}
         With three or more classes one-vs-rest, a factor applies only in its class's own problem.
+    probability : bool, default=False
+        Also fit ``predict_proba``, by Platt scaling on five stratified folds. ``predict`` stays as
+        it is, and can differ from the most probable class.
     {n_jobs}
     {max_time}
     {warm_start}
@@ -177,6 +193,8 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         The intercepts b; 0.0 if ``fit_intercept=False``.
     margin_ : ndarray of shape (n_subproblems,)
         1/‖w‖. NaN if w is zero, and for Crammer–Singer with three or more classes.
+    probA_, probB_ : ndarray of shape (1,) or (n_classes,)
+        The sigmoids 1 / (1 + exp(A·score + B)) of ``probability=True``; otherwise empty.
     {ran}
     {certificate}
     {features_in}
@@ -206,6 +224,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         random_state: Any = None,
         max_iter: int = 1000,
         penalize_intercept: bool = True,
+        probability: bool = False,
         n_jobs: int | None = None,
         max_time: float | None = None,
         warm_start: bool = False,
@@ -219,6 +238,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         self.fit_intercept = fit_intercept
         self.intercept_scaling = intercept_scaling
         self.class_weight = class_weight
+        self.probability = probability
         self.verbose = verbose
         self.random_state = random_state
         self.max_iter = max_iter
@@ -236,18 +256,46 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             weights = check_weights(sample_weight, X.shape[0])
             labels = encode_labels(classes, weights, self.class_weight)
             problem = self._problem(labels, weights)
-            solution = self._solve(X, problem, self._start(X, problem), control)
-        self._store(labels.classes, solution)
+            seed = seed_of(self.random_state)
+            solver = self._solver(X, seed, control)
+            solution = solver(problem, self._start(X, problem))
+            sigmoids, calibrated = None, True
+            if self.probability:
+                folds = weighted_folds(labels.codes, weights, seed)
+                scores, calibrated = held_out_scores(X, problem, solution, folds, solver)
+                sigmoids = fit_score_sigmoids(scores, labels.codes, weights)
+        self._store(labels.classes, solution, sigmoids)
+        if self.converged_ and not calibrated:
+            warn_unconverged(
+                "LinearSVC did not converge on the folds of probability=True, so its "
+                "probabilities may be overconfident. Raise max_iter or max_time."
+            )
         return self
 
-    def _store(self, classes: Any, solution: Solution) -> None:
+    def _store(self, classes: Any, solution: Solution, sigmoids: Floats | None = None) -> None:
         self.classes_ = classes
-        self._keep(_scoring_models(solution), solution)
-        norms = np.linalg.norm(self.coef_, axis=1)
+        self.probA_, self.probB_ = np.empty((2, 0)) if sigmoids is None else sigmoids
+        self._keep(solution)
+        norms = np.sqrt(np.einsum("ij,ij->i", self.coef_, self.coef_))
         if len(norms) != len(solution.gap):
             norms = np.zeros(1)
         self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
         certify(self, solution.objective, solution.gap, solution.status)
+
+    @available_if(_wants_probability)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of ``predict_proba``."""
+        scores = self.decision_function(X)
+        if not len(self.probA_):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        return log_probabilities(scores, self.probA_, self.probB_)
+
+    @available_if(_wants_probability)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probability of each class in each row. Needs ``probability=True``."""
+        return np.exp(self.predict_log_proba(X))
 
     def _check_arguments(self) -> None:
         check_arguments(self, _RULES | {"loss": one_of("hinge", "squared_hinge")})
@@ -282,11 +330,6 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             codes=labels.codes,
             class_weight=labels.class_weight,
         )
-
-
-def _scoring_models(solution: Solution) -> Floats:
-    """Return the rows of (coef_, intercept_). Crammer–Singer has two for two classes."""
-    return np.diff(solution.models, axis=0) if len(solution.models) == 2 else solution.models
 
 
 @public(**_DOCS)
@@ -378,8 +421,9 @@ class LinearSVR(RegressorMixin, _LinearSVM):
             epsilon = min(float(self.epsilon), LARGEST_MAGNITUDE)
             loss = Loss(target, cost, epsilon, squared=self.loss != "epsilon_insensitive")
             problem = Problem(loss, self._scaling())
-            solution = self._solve(X, problem, self._start(X, problem), control)
-        self._keep(solution.models, solution)
+            solver = self._solver(X, seed_of(self.random_state), control)
+            solution = solver(problem, self._start(X, problem))
+        self._keep(solution)
         self.coef_ = self.coef_.ravel()
         certify(self, solution.objective, solution.gap, solution.status)
         return self

@@ -27,7 +27,7 @@ _WORKING_GAP = 0.05
 _FIRST_DAMPING, _LEAST_DAMPING, _DAMPING_FALL = 1e-3, 1e-13, 0.1
 # Changes of the active set within one step. Trades factorisations against passes over the rows.
 _MOST_PIVOTS = 20
-# One such change frees this many weights, plus a quarter of those in use. More would make it singular.
+# Each frees this many weights, plus a quarter of those in use. More tend to make it singular.
 _FEW = 10
 # This many steps in a row that lower neither the objective nor the gap are a stall.
 _MOST_IDLE_STEPS = 8

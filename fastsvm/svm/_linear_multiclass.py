@@ -136,7 +136,7 @@ class JointNewton(Newton):
 
     @property
     def models(self) -> Floats:
-        return self._variables.reshape(self._shape)
+        return self._result.reshape(self._shape)
 
     @property
     def duals(self) -> Floats:

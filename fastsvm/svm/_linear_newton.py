@@ -36,6 +36,9 @@ _ROUND_ENDS = 0.05
 # This many steps in a row that neither gain more than rounding nor shrink the gap are a stall.
 _MOST_IDLE_STEPS = 8
 _ROUNDING = 1e-14
+# A tolerance beyond float64's reach leads past the best model. So it is certified and kept at this
+# gap, and again after each fall by this factor.
+_FIRST_LOOK, _LOOK_FALL = 1e-5, 100.0
 
 
 class Newton:
@@ -48,6 +51,7 @@ class Newton:
         self, ask: Ask, variables: Floats, ridge: Floats, squared: bool, control: Control
     ) -> None:
         self._ask, self._variables, self._ridge = ask, variables, ridge
+        self._result = variables  # The best that `run` certified.
         self._squared, self._control = squared, control
         rows, cost, spread = ask("start", self._seen(variables)).tolist()
         self._mean_cost = cost / max(rows, 1)
@@ -71,7 +75,8 @@ class Newton:
 
     def run(self, options: Options) -> Outcome:
         """Step until the relative duality gap is within `options.tol`. May be called again."""
-        gain = best_gap = math.inf
+        gain = best_gap = kept_objective = kept_gap = math.inf
+        next_look = _FIRST_LOOK
         steps = idle = 0
         while True:
             objective, mismatch = self._penalty() + self._loss, self._mismatch(self._pull)
@@ -80,12 +85,16 @@ class Newton:
             progress = gain > _ROUNDING * objective or gap < best_gap / 2
             idle, best_gap = 0 if progress else idle + 1, min(gap, best_gap)
             status = self._reason_to_stop(steps, idle, options)
-            if gap <= options.tol or status is not None:
-                objective, gap = self._certificate()
-                if gap <= options.tol:
-                    return Outcome(objective, gap, steps, Status.CONVERGED)
+            if gap <= max(options.tol, next_look) or status is not None:
+                next_look = min(next_look, gap / _LOOK_FALL)
+                true_objective, true_gap = self._certificate()
+                if true_gap < kept_gap or not math.isfinite(kept_gap):
+                    kept_objective, kept_gap = true_objective, true_gap
+                    self._result = self._variables
+                if kept_gap <= options.tol:
+                    status = Status.CONVERGED
                 if status is not None:
-                    return Outcome(objective, gap, steps, status)
+                    return Outcome(kept_objective, kept_gap, steps, status)
                 self._advance(0.0)  # The certificate has cleared the sums of their rounding.
             # Once the slack is small enough, what is left of the gap yields to steps alone.
             rounded_off = not self._squared and self._slack > options.tol * objective / 2
@@ -171,7 +180,7 @@ class SingleNewton(Newton):
 
     @property
     def model(self) -> Floats:
-        weights, (centred, intercept) = self._variables[:-2], self._variables[-2:]
+        weights, (centred, intercept) = self._result[:-2], self._result[-2:]
         if self._give == FREE:
             intercept = centred - dot(self._centre, weights)
         return np.append(weights, intercept)
@@ -188,8 +197,11 @@ class SingleNewton(Newton):
         return (dot(off, off) + float(self._ridge[-1]) * intercept_off * intercept_off) / 2
 
     def _certified_sums(self) -> Floats:
-        factors = balancing_factors(self._ask) if self._give == FREE else (1.0, 1.0)
-        return self._ask("certify", self._variables[:-1], *factors)
+        if self._give == FREE:
+            return self._ask("certify", self._variables[:-1], *balancing_factors(self._ask))
+        weights, intercept = self._variables[:-2], self._variables[-1]
+        centred = np.append(weights, intercept + dot(self._centre, weights))
+        return self._ask("certify", centred, 1.0, 1.0)
 
     def _direction(self) -> Floats:
         downhill = self._pull - (self._ridge * self._variables)[:-1]
@@ -222,7 +234,9 @@ class SingleNewton(Newton):
         tie_change = (push * link + bend * apart) / determinant
         self._tie += tie_change
         weights = plain - shift * by_intercept + tie_change * by_tie
-        return np.append(weights, [shift, self._give * self._tie - intercept])
+        # The shift is derived again, so that no length of step can part the two intercepts.
+        change = self._give * self._tie - intercept
+        return np.append(weights, [change + dot(centre, weights), change])
 
     def _iterated_direction(self, downhill: Floats) -> Floats:
         """Use conjugate gradients. Unless the intercept is free, there is no centre."""

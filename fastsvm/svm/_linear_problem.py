@@ -118,10 +118,18 @@ class Solution:
     status: Indices
     solver: str = ""
 
-    def record(self, subproblem: int, outcome: Outcome) -> None:
-        self.objective[subproblem], self.gap[subproblem] = outcome.objective, outcome.gap
+    def scoring_models(self) -> Floats:
+        """Return the rows of (coef_, intercept_): one for Crammer–Singer's two of two classes."""
+        return np.diff(self.models, axis=0) if len(self.models) == 2 else self.models
+
+    def record(self, subproblem: int, outcome: Outcome) -> bool:
+        """Note a solver's end. Return False if it was cut short behind the model already here."""
         self.n_iter[subproblem] += outcome.n_iter
         self.status[subproblem] = outcome.status
+        if outcome.status != Status.CONVERGED and outcome.objective > self.objective[subproblem]:
+            return False
+        self.objective[subproblem], self.gap[subproblem] = outcome.objective, outcome.gap
+        return True
 
 
 def relative(gap: float, objective: float) -> float:

@@ -43,8 +43,7 @@ def solve(
     solution: Solution,
     control: Control,
 ) -> Solution:
-    """Improve `solution` in place, and return it."""
-    X = by_rows(X)
+    """Improve `solution` in place, and return it. `X` has contiguous rows."""
     low, high = column_ranges(X, control)
     largest = max(-low.min(), high.max())
     check_magnitude("X", largest)
@@ -57,7 +56,8 @@ def solve(
         if not passes or (passes < options.max_iter and fit.unfinished() and not control.expired()):
             ran.append("newton")
             fit.newton()
-            if passes and problem.l1 and X.shape[1] > MOST_FACTORISED and fit.unfinished():
+            too_wide = problem.l1 and X.shape[1] > MOST_FACTORISED
+            if too_wide and fit.unfinished() and not control.expired():
                 # Too many weights may be non-zero for a Hessian.
                 fit.descend(options.max_iter - int(solution.n_iter.max()))
     check_overflow(solution, largest, problem.loss.cost.max())
@@ -78,18 +78,14 @@ def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: b
     unknowns = X.shape[1] * (problem.n_models if problem.crammer_singer else 1)
     if dual != "auto" and not (problem.l1 or problem.crammer_singer):
         return options.max_iter if dual else 0
-    passes = newton_passes(X, problem.loss.squared, unknowns)
-    if problem.crammer_singer:
+    passes = _newton_passes(X, problem.loss.squared, unknowns)
+    if problem.crammer_singer and unknowns <= MOST_FACTORISED:
         # A pass scores several classes, but these Newton steps are dearer too, being NumPy's.
-        passes = (
-            max(passes / problem.n_models, _FEWEST_PASSES)
-            if unknowns <= MOST_FACTORISED
-            else passes
-        )
+        passes = max(passes / problem.n_models, _FEWEST_PASSES)
     return min(round(passes), (options.max_iter + 1) // 2) if passes >= _FEWEST_PASSES else 0
 
 
-def newton_passes(X: Matrix, squared: bool, unknowns: int) -> float:
+def _newton_passes(X: Matrix, squared: bool, unknowns: int) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent."""
     steps = _STEPS[squared]
     if unknowns > MOST_FACTORISED:
@@ -145,12 +141,14 @@ class _Fit:
         problem, solution = self._problem, self._solution
         method = self._l1 if problem.l1 else self._joint if problem.crammer_singer else self._single
         for k in self.unfinished():
-            if k > 0 and self._control.expired():
+            if self._control.expired():
                 break
             left = self._options.max_iter - int(solution.n_iter[k])
             method(k, replace(self._options, max_iter=left))
         untouched = np.flatnonzero(solution.objective == np.inf)
-        if len(untouched):
+        if len(untouched) == len(solution.objective):
+            self.descend(1)
+        elif len(untouched):
             self._sketch(untouched)
 
     def _sketch(self, classes: Indices) -> None:
@@ -170,19 +168,22 @@ class _Fit:
         newton = SingleNewton(
             ask_one(shard), solution.models[k], centre, scaling, loss.squared, self._control
         )
-        solution.record(k, newton.run(options))
-        solution.models[k] = newton.model
-        if solution.duals is not None:
-            solution.duals[k] = shard.beta
+        if solution.record(k, newton.run(options)):
+            solution.models[k] = newton.model
+            if solution.duals is not None:
+                solution.duals[k] = shard.beta
 
     def _l1(self, k: int, options: Options) -> None:
-        problem, model = self._problem, self._solution.models[k]
+        problem, model = self._problem, self._solution.models[k].copy()
+        if np.count_nonzero(model[:-1]) > self._X.shape[0]:
+            # An optimum needs no more weights than rows. Adding them is quicker than removing them.
+            model[:-1] = 0.0
         self._shift_intercept(model, +1)
         loss, scaling = problem.loss_of(k), problem.intercept_scaling
         newton = L1Newton(self._X, self._free_centre, loss, scaling, model, self._control)
-        self._solution.record(k, newton.run(options))
-        model[:] = newton.model
-        self._shift_intercept(model, -1)
+        if self._solution.record(k, newton.run(options)):
+            self._shift_intercept(newton.model, -1)
+            self._solution.models[k] = newton.model
 
     def _joint(self, k: int, options: Options) -> None:
         problem, solution = self._problem, self._solution
@@ -195,8 +196,8 @@ class _Fit:
             (solution.models, solution.duals),
             self._control,
         )
-        solution.record(k, newton.run(options))
-        solution.models, solution.duals = newton.models, newton.duals
+        if solution.record(k, newton.run(options)):
+            solution.models, solution.duals = newton.models, newton.duals
 
 
 def _centred_columns(X: Matrix, centre: Floats | None) -> Matrix:

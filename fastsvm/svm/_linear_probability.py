@@ -1,0 +1,66 @@
+"""Platt scaling of a linear classifier: one sigmoid for each of its scores."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+
+from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm._linear_model import project
+from fastsvm.svm._calibration import N_FOLDS, fit_sigmoids, stratified_folds
+from fastsvm.svm._linear_problem import Problem, Solution
+
+
+def held_out_scores(
+    X: Matrix,
+    problem: Problem,
+    full: Solution,
+    folds: Indices,
+    solve: Callable[[Problem, Solution], Solution],
+) -> tuple[Floats, bool]:
+    """Score each row by the model of the other folds. Also return whether all those converged.
+
+    A fold is held out by giving it no cost, so the training rows are not copied.
+    """
+
+    def scores_of(rows: Matrix, solution: Solution) -> Floats:
+        models = solution.scoring_models()
+        return project(rows, models[:, :-1]) + models[:, -1]
+
+    scores, converged = scores_of(X, full), True
+    for fold in range(N_FOLDS):
+        held = folds == fold
+        if not held.any():
+            continue
+        rest = replace(problem, loss=replace(problem.loss, cost=problem.loss.cost * ~held))
+        start = rest.cold_start(X.shape[1])
+        start.models[:] = full.models
+        if start.duals is not None and full.duals is not None:
+            start.duals[:] = rest.feasible(full.duals)
+        solution = solve(rest, start)
+        scores[held] = scores_of(X[held], solution)
+        converged = converged and not solution.status.any()
+    return scores, converged
+
+
+def weighted_folds(codes: Indices, weights: Floats, seed: int) -> Indices:
+    """Deal the rows of positive weight into folds, as if the others were not there."""
+    folds = np.full(len(codes), -1)
+    folds[weights > 0] = stratified_folds(codes[weights > 0], seed)
+    return folds
+
+
+def fit_score_sigmoids(scores: Floats, codes: Indices, weights: Floats) -> Floats:
+    """Return A above B, for the second class's score alone or for each class's."""
+    used, classes = weights > 0, [1] if scores.shape[1] == 1 else range(scores.shape[1])
+    columns = zip(scores[used].T, classes, strict=True)
+    return np.hstack([fit_sigmoids(own, codes[used] == k, weights[used]) for own, k in columns])
+
+
+def log_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
+    """Return the logarithms of the sigmoids 1 / (1 + exp(A·score + B)), scaled to sum to 1."""
+    logits = -(A * scores + B)
+    if logits.ndim == 1:
+        return log_expit(np.column_stack([-logits, logits]))
+    return log_softmax(log_expit(logits), axis=1)
