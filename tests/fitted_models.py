@@ -21,6 +21,8 @@ CASES = {
     "nusvr": ("NuSVR", {"kernel": "linear"}, "dense"),
     "one-class": ("OneClassSVM", {"nu": 0.2}, "dense"),
     "linearsvc": ("LinearSVC", {"fit_intercept": False}, "names"),
+    "linearsvc-platt": ("LinearSVC", {"probability": True}, "dense"),
+    "linearsvc-binary": ("LinearSVC", {"probability": True, "loss": "hinge"}, "binary"),
     "linearsvr": ("LinearSVR", {"warm_start": True}, "sparse"),
     "logistic": ("LogisticRegression", {}, "names"),
     "logistic-binary": ("LogisticRegression", {"solver": "liblinear"}, "binary"),

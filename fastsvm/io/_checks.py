@@ -73,6 +73,11 @@ class _Fields:
     def n_scores(self) -> int:
         return count if (count := self.n_classes()) > 2 else 1
 
+    def sigmoids(self, count: int) -> None:
+        shape = (count if len(self.array("probA_", (None,))) else 0,)
+        self.finite("probA_", shape)
+        self.finite("probB_", shape)
+
     def certificate(self, count: int | None) -> None:
         for name in ("objective_", "optimality_gap_", "margin_"):
             self.optional(name, (count,))
@@ -107,10 +112,7 @@ def _kernel_machine(fields: _Fields, n_groups: int = 1) -> int:
 
 def _kernel_classifier(fields: _Fields) -> None:
     k = fields.n_classes()
-    n_pairs = _kernel_machine(fields, k)
-    n_sigmoids = n_pairs if len(fields.array("probA_", (None,))) else 0
-    fields.finite("probA_", (n_sigmoids,))
-    fields.finite("probB_", (n_sigmoids,))
+    fields.sigmoids(_kernel_machine(fields, k))
     fields.optional("class_weight_", (k,))
     if fields.held.get("_tie_order") is not None:
         order = fields.array("_tie_order", (k,), np.signedinteger)
@@ -134,6 +136,11 @@ def _linear(fields: _Fields, n_scores: int) -> None:
 
 def _linear_classifier(fields: _Fields) -> None:
     _linear(fields, fields.n_scores())
+
+
+def _linear_svc(fields: _Fields) -> None:
+    _linear_classifier(fields)
+    fields.sigmoids(fields.n_scores())
 
 
 def _linear_regressor(fields: _Fields) -> None:
@@ -184,7 +191,7 @@ _CHECKS: dict[str, Callable[[_Fields], object]] = {
     "SVR": _kernel_machine,
     "NuSVR": _kernel_machine,
     "OneClassSVM": _one_class,
-    "LinearSVC": _linear_classifier,
+    "LinearSVC": _linear_svc,
     "LinearSVR": _linear_regressor,
     "LogisticRegression": _linear_classifier,
     "LeastSquaresClassifier": _linear_classifier,

@@ -127,9 +127,18 @@ def _score_outputs(graph: Graph, x: str, model: Any) -> list[str]:
     label = graph.op("Gather", _labels(model), winners)
     if not hasattr(model, "predict_proba"):
         return [label, scores]
+    if hasattr(model, "probA_"):
+        scores = graph.op("Sub", graph.op("Mul", scores, -model.probA_), model.probB_)
+        scores = scores if binary else _log_sigmoid(graph, scores)
     if binary:
         return [label, graph.op("Sigmoid", graph.op("Mul", scores, [-1.0, 1.0]))]
     return [label, graph.op("Softmax", scores, axis=1)]
+
+
+def _log_sigmoid(graph: Graph, x: str) -> str:
+    """Stay finite where the sigmoid itself would underflow."""
+    small = graph.op("Exp", graph.op("Neg", graph.op("Abs", x)))
+    return graph.op("Sub", graph.op("Min", x, 0.0), graph.op("Log", graph.op("Add", small, 1.0)))
 
 
 def _quadratic_scores(graph: Graph, x: str, model: Any) -> str:
