@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import blobs
 
-CHECKED = [
-    machine(name, tol=1e-10, **({"nu": 0.2} if name == "NuSVC" else {})) for name in MACHINES
-]
+# Several checks fit random labels, on which NuSVC would chase this tol for seconds.
+ARGUMENTS = {"NuSVC": {"nu": 0.2, "max_iter": 1_000_000}}
+CHECKED = [machine(name, tol=1e-10, **ARGUMENTS.get(name, {})) for name in MACHINES]
 
 
 def permitted_failures(model):
@@ -29,8 +29,9 @@ def permitted_failures(model):
     return {}
 
 
-# Several checks fit random labels, between which NuSVC rightly finds no margin.
-@pytest.mark.filterwarnings("ignore:NuSVC.*nu is too small:sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings(
+    "ignore:NuSVC.*(nu is too small|max_iter):sklearn.exceptions.ConvergenceWarning"
+)
 @parametrize_with_checks(CHECKED, expected_failed_checks=permitted_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
