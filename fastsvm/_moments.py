@@ -9,15 +9,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import blas
 
 from fastsvm._inputs import Floats, Indices, Matrix
 from fastsvm._linear_model import row_blocks
 
 Layout: TypeAlias = Literal["diagonal", "pooled", "per_class"]
 
-# A block must be tall for its product to outweigh adding it up, yet stay in the last cache.
-_BLOCK_ENTRIES = 1 << 21
-_FEWEST_BLOCK_ROWS = 512
+# A block must be tall for its product to outweigh adding it up, yet stay in cache.
+_BLOCK_ENTRIES = 1 << 19
+_FEWEST_BLOCK_ROWS = 256
 # Above this share of stored entries, dense products of blocks beat a sparse product.
 _DENSE_FROM = 0.08
 # The squares of smaller features, and sums of them, lose digits to underflow.
@@ -46,7 +47,7 @@ class Moments:
             if scatter.ndim == 3:
                 scatter += steps[:, :, None] * steps[:, None, :]
             else:
-                scatter += _square(steps, scatter.ndim)
+                scatter += steps.T @ steps if scatter.ndim == 2 else np.sum(steps**2, axis=0)
         return Moments(counts, self.means + share[:, None] * apart, scatter)
 
     def diagonal(self) -> Floats:
@@ -87,7 +88,13 @@ def class_moments(
         for block in row_blocks(len(order), d, entries):
             index = order[block]
             rows = X[index].toarray() if sp.issparse(X) else X[index]
-            _add_block(moments, rows.astype(np.float64, copy=False), codes[index], weights[index])
+            _add_block(
+                moments, np.ascontiguousarray(rows, np.float64), codes[index], weights[index]
+            )
+        if layout != "diagonal":
+            below = np.tri(d, k=-1, dtype=bool)
+            for matrix in moments.scatter.reshape(-1, d, d):
+                np.copyto(matrix, matrix.T, where=below)
     return moments
 
 
@@ -119,19 +126,23 @@ def _runs(sorted_codes: Indices) -> list[tuple[int, slice]]:
     return [(k, slice(at, at + size)) for k, at, size in zip(present, starts, sizes, strict=True)]
 
 
-def _square(rows: Floats, ndim: int) -> Floats:
-    return np.einsum("ij,ij->j", rows, rows) if ndim == 1 else rows.T @ rows
+def _add_square(scatter: Floats, rows: Floats) -> None:
+    """Add ``rows.T @ rows`` to a diagonal, or to the upper triangle of a matrix."""
+    if scatter.ndim == 1:
+        scatter += np.einsum("ij,ij->j", rows, rows)
+    else:
+        blas.dsyrk(1.0, rows.T, 1.0, scatter.T, lower=True, overwrite_c=True)
 
 
 def _add_block(moments: Moments, rows: Floats, codes: Indices, weights: Floats) -> None:
-    """Add rows sorted by class to `moments`, in place. The rows are overwritten."""
+    """Add rows sorted by class to `moments` (upper triangles only), overwriting the rows."""
     counts, means, scatter = moments.counts, moments.means, moments.scatter
     for k, run in _runs(codes):
         part, w = rows[run], weights[run]
         # Averaging differences from a row keeps an offset out of the sums, and constants exact.
         first, weight = part[0].copy(), w.sum()
         part -= first
-        mean = w @ part / weight
+        mean = blas.dgemv(1.0, part.T, w) / weight
         apart, total = (first - means[k]) + mean, counts[k] + weight
         # Centred rows sum to 0, so a common shift adds just the term that joins the two means.
         part -= mean - np.sqrt(counts[k] / total) * apart
@@ -140,9 +151,9 @@ def _add_block(moments: Moments, rows: Floats, codes: Indices, weights: Floats) 
         means[k] += weight / total * apart
         counts[k] = total
         if scatter.ndim == 3:
-            scatter[k] += part.T @ part
+            _add_square(scatter[k], part)
     if scatter.ndim < 3:
-        scatter += _square(rows, scatter.ndim)
+        _add_square(scatter, rows)
 
 
 def _add_sparse_class(moments: Moments, k: int, rows: Matrix, weights: Floats) -> None:
