@@ -4,6 +4,7 @@ Most fits are one round. A long L2 fit measures the Hessian between rounds and a
 an L1 fit renews its working set, and a very tight `tol` ends in rounds that use gradients alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,11 +28,14 @@ _SHORTEST_ROUND, _FEATURES_AN_ITERATION = 15, 32
 _FIRST_WORKING_SET = 2000
 # A working set that leaves coefficients out is solved only to this share of the gap.
 _WORKING_SET_PROGRESS = 0.1
-# A cold start must shrink the gap at least this much. Under a crushing penalty W = 0 is within
-# `tol`, yet only the optimum's direction ranks the rows.
-_LEAST_PROGRESS = 0.01
-# Relative changes of the objective below this are rounding.
-_ROUNDING = 1e-13
+# Below these sizes of a cold start's gap, and of the objective, the solver aims proportionally
+# under `tol`. A crushing penalty puts W = 0 within `tol`, and a faint one any W that separates the
+# classes, yet neither predicts like the optimum.
+_SMALL_FIRST_GAP, _SMALL_OBJECTIVE = 0.01, 0.1
+# It aims no lower than this of its own accord, since rounding would make that futile.
+_LOWEST_AIM = 1e-12
+# Changes of the objective below these are rounding. The absolute part comes from log(1 + tiny).
+_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-13, 1e-15
 # Keeps the square of a step, and its inverse, within float64.
 _SHORTEST_STEP = 1e-100
 
@@ -57,10 +61,16 @@ def solve(
     """Minimise from `start`, an earlier solution's coefficients and intercepts, or from 0."""
     objective = Objective(problem)
     point = objective.at(objective.cold_start() if start is None else objective.variables(*start))
-    target = tol if start is not None else min(tol, _LEAST_PROGRESS * point.gap)
+    share = min(1.0, point.gap / _SMALL_FIRST_GAP) if start is None else 1.0
+    penalised = bool(problem.l1 or problem.l2)
+
+    def finished(point: Point) -> bool:
+        aim = tol * min(share, point.value / _SMALL_OBJECTIVE if penalised else 1.0)
+        return point.gap <= max(aim, min(tol, _LOWEST_AIM))
+
     n_iter, by_gradients, status = 0, False, Status.CONVERGED
     # Each round takes an iteration, or else moves on towards the end.
-    while point.gap > target:
+    while not finished(point):
         if n_iter >= max_iter or control.expired():
             status = Status.MAX_ITER if n_iter >= max_iter else Status.MAX_TIME
             break
@@ -70,9 +80,9 @@ def solve(
         elif objective.can_adapt:
             kind = _AdaptedRound if n_iter else _Round
             allowed = min(allowed, _SHORTEST_ROUND + problem.n_features // _FEATURES_AN_ITERATION)
-        reached, steps = kind(objective, point, by_gradients).run(target, allowed, control)
+        reached, steps = kind(objective, point, by_gradients).run(finished, allowed, control)
         n_iter += steps
-        noise = _ROUNDING * abs(point.value)
+        noise = _RELATIVE_ROUNDING * point.value + _ABSOLUTE_ROUNDING
         if by_gradients:
             if reached.gap < point.gap and reached.value <= point.value + noise:
                 point = reached
@@ -93,7 +103,7 @@ def solve(
         gap=point.gap,
         n_iter=n_iter,
         status=status,
-        separable=problem.l1 == problem.l2 == 0 and problem.rows.n_errors(scorer) == 0,
+        separable=not penalised and problem.rows.n_errors(scorer) == 0,
     )
 
 
@@ -112,13 +122,15 @@ class _Round:
         self._gtol = 0.0
         self._gain = 1.0  # A factor on the objective.
 
-    def run(self, target: float, max_iter: int, control: Control) -> tuple[Point, int]:
+    def run(
+        self, finished: Callable[[Point], bool], max_iter: int, control: Control
+    ) -> tuple[Point, int]:
         """Return the last iterate and the number of iterations."""
 
         def after_iteration(intermediate_result: optimize.OptimizeResult) -> None:
             self._accepted = self._latest
             control.report(self._accepted.gap)
-            if self._accepted.gap <= target or control.expired():
+            if finished(self._accepted) or control.expired():
                 raise StopIteration
 
         evaluation = self._objective.n_entries * self._objective.n_scores

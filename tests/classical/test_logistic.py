@@ -144,6 +144,13 @@ def test_a_crushing_penalty_still_ranks_the_rows():
     assert LogisticRegression(C=1e-11).fit(X, y).score(X, y) > 0.9
 
 
+def test_a_faint_penalty_on_separable_rows_still_reaches_its_optimum():
+    X, y = blobs(50, k=3, d=300, sep=0.1)
+    best = LogisticRegression(C=1e4, tol=1e-10).fit(X, y)
+    assert_optimal(best, X, y, atol=1e-6)
+    assert_allclose(LogisticRegression(C=1e4).fit(X, y).objective_, best.objective_, rtol=0.01)
+
+
 @pytest.mark.parametrize("k", [2, 3])
 def test_extreme_scores_give_finite_log_probabilities(k):
     X, y = blobs(k=k)
