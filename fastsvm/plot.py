@@ -1,0 +1,289 @@
+"""Pictures of classifiers, of their errors and of searches. Needs the extra ``fastsvm[plot]``."""
+
+import copy
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from fastsvm._inputs import Floats
+from fastsvm.metrics import Report
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Rectangle
+except ImportError as error:
+    raise ImportError("fastsvm.plot needs matplotlib: pip install 'fastsvm[plot]'") from error
+
+__all__ = ["confusion", "decision_regions", "search"]
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Their number and that of the
+# markers share no factor, so 56 classes have distinct pairs.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+_MARKERS = "os^DvPX*"
+_INK = "#222222"
+# Grid points along each axis: smoother boundaries against more predictions.
+_RESOLUTION = 400
+# Free space around the rows, as a share of their range.
+_BORDER = 0.07
+# A linear SVM's rows lie on its margin only to within the solver's tolerance.
+_ON_MARGIN = 1.01
+# More rows or columns than this leave no room to write in the cells.
+_MOST_WRITTEN = 15
+
+
+def decision_regions(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Draw rows of two features over the regions that a classifier gives to each class.
+
+    For an SVM, dashed lines mark the margins and rings mark the support vectors.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Any classifier of two features, or a pipeline or search that ends in one.
+    X : array-like, frame or sparse matrix of shape (n_samples, 2)
+        The rows to draw. A frame's column names label the axes.
+    y : array-like of shape (n_samples,)
+        Their classes.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastsvm import SVC
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["even", "even", "odd", "odd"]
+    >>> decision_regions(SVC(C=10).fit(X, y), X, y).get_title()
+    'SVC'
+    """
+    check_is_fitted(model)
+    points, labels = _two_features(X), column_or_1d(y)
+    check_consistent_length(points, labels)
+    low, high = points.min(axis=0), points.max(axis=0)
+    border = np.where(high > low, _BORDER * (high - low), 1)
+    xs, ys = np.linspace(low - border, high + border, _RESOLUTION).T
+    grid = _in_form_of(X, np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
+    predicted = np.asarray(model.predict(grid)).reshape(len(ys), len(xs))
+    if not hasattr(model, "classes_") and predicted.dtype.kind == "f":
+        raise ValueError(f"decision_regions needs a classifier; got {type(model).__name__}.")
+    # The model's own classes keep their colours whichever rows are drawn.
+    classes = np.union1d(getattr(model, "classes_", predicted), labels)
+    regions = np.searchsorted(classes, predicted)
+    colours = [_COLOURS[k % len(_COLOURS)] for k in range(len(classes))]
+
+    ax = _axes(ax)
+    extent = (xs[0], xs[-1], ys[0], ys[-1])
+    shading: Any = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(classes) - 0.5}
+    ax.imshow(regions, extent=extent, origin="lower", aspect="auto", alpha=0.2, **shading)
+    for k, label in enumerate(classes.tolist()):
+        _outline(ax, xs, ys, (regions == k) - 0.5, linewidths=0.9)
+        style: Any = {
+            "color": colours[k],
+            "marker": _MARKERS[k % len(_MARKERS)],
+            "label": str(label),
+        }
+        across, up = points[labels == label].T
+        ax.scatter(across, up, s=20, edgecolors=_INK, linewidths=0.4, **style)
+
+    final, (rows, cells) = _unwrap(model, [X, grid])
+    if hasattr(final, "support_") or "hinge" in str(getattr(final, "loss", "")):
+        for margin in _margins(final, cells):
+            _outline(ax, xs, ys, margin.reshape(regions.shape) - 1, linewidths=0.8, linestyles="--")
+        if hasattr(final, "classes_"):
+            ax.plot([], [], "--", color=_INK, linewidth=0.8, label="margin")
+        vectors = _support_vectors(final, rows, points, labels, transformed=rows is not X)
+        ring: Any = {"facecolors": "none", "edgecolors": _INK, "linewidths": 0.7}
+        ax.scatter(vectors[:, 0], vectors[:, 1], s=85, label="support vector", **ring)
+    names = list(getattr(X, "columns", ["feature 0", "feature 1"]))
+    ax.set(xlabel=names[0], ylabel=names[1], xlim=extent[:2], ylim=extent[2:])
+    ax.set_title(type(final).__name__)
+    ax.legend(fontsize="small", ncols=1 + len(classes) // 8)
+    return ax
+
+
+def confusion(report: Report, ax: Axes | None = None) -> Axes:
+    """Draw the confusion matrix of `fastsvm.metrics.evaluate`'s report, and return the axes.
+
+    Cells show their counts, and are shaded by their share of the actual class, so that a rare
+    class's errors stand out as much as a common one's.
+
+    Examples
+    --------
+    >>> from fastsvm import SVC, metrics
+    >>> X, y = [[0], [1]], ["no", "yes"]
+    >>> confusion(metrics.evaluate(SVC().fit(X, y), X, y)).get_ylabel()
+    'actual'
+    """
+    if not isinstance(report, Report):
+        raise TypeError(f"report must come from metrics.evaluate; got {type(report).__name__}.")
+    ax, counts = _axes(ax), report.confusion
+    shares = counts / np.where(report.support > 0, report.support, 1)[:, None]
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    _write_cells(ax, image, counts, "{:d}" if counts.dtype.kind == "i" else "{:.4g}")
+    names = [str(label) for label in report.labels.tolist()]
+    _label_cells(ax, names, names)
+    ax.set(xlabel="predicted", ylabel="actual", title=f"accuracy {report.accuracy:.4f}")
+    ax.figure.colorbar(image, ax=ax, label="share of the actual class")
+    return ax
+
+
+def search(model: Any, ax: Axes | None = None) -> Axes:
+    """Draw a fitted `SVCCV`'s cross-validated score over C and gamma, and return the axes.
+
+    A frame marks the chosen cell. A ``GridSearchCV`` over those two arguments will do too.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from fastsvm import SVC
+    >>> grid = GridSearchCV(SVC(), {"C": [1, 10], "gamma": [0.1, 1]}, cv=2)
+    >>> search(grid.fit([[0], [1], [4], [5]], [0, 0, 1, 1])).get_title()
+    'chosen: C = 1, gamma = 0.1'
+    """
+    check_is_fitted(model)
+    results = getattr(model, "cv_results_", {})
+    if not {"param_C", "mean_test_score"} <= results.keys():
+        raise ValueError(
+            f"search needs cv_results_ with param_C and mean_test_score, as SVCCV has; the given "
+            f"{type(model).__name__} has none."
+        )
+    chosen = (model.C_, model.gamma_) if hasattr(model, "C_") else None
+    C, gamma = chosen or (model.best_params_["C"], model.best_params_.get("gamma"))
+    tried_Cs = results["param_C"].tolist()
+    # A linear kernel's search has no gamma, which leaves one column.
+    tried_gammas = np.ma.asarray(results.get("param_gamma", [gamma] * len(tried_Cs))).tolist()
+    Cs, gammas = _in_order(tried_Cs), _in_order(tried_gammas)
+    scores = np.full((len(Cs), len(gammas)), np.nan)
+    cells = [Cs.index(value) for value in tried_Cs], [gammas.index(value) for value in tried_gammas]
+    np.fmax.at(scores, cells, results["mean_test_score"])
+
+    ax = _axes(ax)
+    # The worst cells would otherwise take up nearly all of the colours.
+    floor = np.nanquantile(scores, 0.25)
+    floor = floor if floor < np.nanmax(scores) else np.nanmin(scores)
+    image = ax.imshow(scores, cmap="cividis", vmin=floor, origin="lower", aspect="auto")
+    _write_cells(ax, image, scores, "{:.3f}")
+    _label_cells(ax, [_short(value) for value in gammas], [_short(value) for value in Cs])
+    corner = (gammas.index(gamma) if len(gammas) > 1 else 0) - 0.5, Cs.index(C) - 0.5
+    ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="black", linewidth=3, clip_on=False))
+    ax.set(xlabel="gamma", ylabel="C", title=f"chosen: C = {_short(C)}, gamma = {_short(gamma)}")
+    below = "min" if floor > np.nanmin(scores) else "neither"
+    ax.figure.colorbar(image, ax=ax, label="mean cross-validated score", extend=below)
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _dense(X: Any) -> Floats:
+    return X.toarray() if sp.issparse(X) else np.asarray(X)
+
+
+def _two_features(X: Any) -> Floats:
+    points = check_array(X, accept_sparse="csr", dtype=np.float64)
+    if points.shape[1] != 2:
+        raise ValueError(
+            f"decision_regions needs exactly two features; X has {points.shape[1]}. Fit a model on "
+            "two of them, or on a projection."
+        )
+    return _dense(points)
+
+
+def _in_form_of(X: Any, grid: Floats) -> Any:
+    """Give the grid the column names of a pandas or polars frame, which the model will expect."""
+    return type(X)(dict(zip(X.columns, grid.T, strict=True))) if hasattr(X, "columns") else grid
+
+
+def _unwrap(model: Any, inputs: list[Any]) -> tuple[Any, list[Any]]:
+    """Return the classifier inside pipelines and searches, and the inputs as they reach it."""
+    if hasattr(model, "best_estimator_"):
+        return _unwrap(model.best_estimator_, inputs)
+    if isinstance(model, Pipeline):
+        return _unwrap(
+            model[-1], [model[:-1].transform(X) if len(model) > 1 else X for X in inputs]
+        )
+    return model, inputs
+
+
+def _outline(ax: Axes, xs: Floats, ys: Floats, field: Floats, **style: Any) -> None:
+    """Draw the line where `field` is 0, if that is in view."""
+    if field.min() < 0 < field.max():
+        ax.contour(xs, ys, field, levels=[0], colors=_INK, **style)
+
+
+def _margins(svm: Any, X: Any) -> list[Floats]:
+    """Return, for each class, a function of the rows that is 1 on the class's margin."""
+    n_classes = len(getattr(svm, "classes_", ()))
+    if n_classes < 3:
+        scores = svm.decision_function(X)
+        return [-scores, scores][:n_classes]
+    if hasattr(svm, "decision_function_shape"):
+        pairwise = copy.copy(svm).set_params(decision_function_shape="ovo").decision_function(X)
+        least = np.full((n_classes, len(pairwise)), np.inf)
+        for (i, j), scores in zip(combinations(range(n_classes), 2), pairwise.T, strict=True):
+            least[i], least[j] = np.minimum(least[i], scores), np.minimum(least[j], -scores)
+        return list(least)
+    scores = svm.decision_function(X).T
+    rivals = [np.delete(scores, k, axis=0).max(axis=0) for k in range(n_classes)]
+    if getattr(svm, "multi_class", None) == "crammer_singer":
+        return list(scores - rivals)
+    # One against the rest: the class's own score is at least 1, and the others' at most −1.
+    return list(np.minimum(scores, np.negative(rivals)))
+
+
+def _support_vectors(
+    svm: Any, rows: Any, points: Floats, labels: NDArray[Any], *, transformed: bool
+) -> Floats:
+    """Return the support vectors in the plane of `points`, which `svm` sees as `rows`."""
+    if not hasattr(svm, "support_"):
+        pairs = zip(svm.classes_, _margins(svm, rows), strict=True)
+        return points[
+            np.any([(labels == k) & (margin < _ON_MARGIN) for k, margin in pairs], axis=0)
+        ]
+    # A transformation cannot be undone, but the rows that it turns into support vectors are known.
+    if transformed or not svm.support_vectors_.shape[0]:
+        vectors = set(map(tuple, _dense(svm.support_vectors_)))
+        return points[[tuple(row) in vectors for row in _dense(rows)]]
+    return _dense(svm.support_vectors_)
+
+
+def _in_order(values: list[Any]) -> list[Any]:
+    """Return the distinct values: numbers in ascending order, then names such as "scale"."""
+    distinct = list(dict.fromkeys(values))
+    names = [value for value in distinct if value is None or isinstance(value, str)]
+    return sorted(value for value in distinct if value not in names) + names
+
+
+def _short(value: Any) -> str:
+    if value is None:
+        return "unused"
+    return value if isinstance(value, str) else f"{value:.3g}"
+
+
+def _write_cells(ax: Axes, image: Any, values: NDArray[Any], form: str) -> None:
+    if max(values.shape) > _MOST_WRITTEN:
+        return
+    light = image.to_rgba(image.get_array())[..., :3] @ [0.3, 0.59, 0.11] > 0.5
+    size = "small" if max(values.shape) > 6 else "medium"
+    for (row, column), value in np.ndenumerate(values):
+        if np.isfinite(value):
+            colour = "black" if light[row, column] else "white"
+            ax.text(column, row, form.format(value), ha="center", va="center", c=colour, size=size)
+
+
+def _label_cells(ax: Axes, columns: list[str], rows: list[str]) -> None:
+    crowded = len(columns) * (max(map(len, columns)) + 1) > 55
+    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(len(columns)), columns, **slant)
+    ax.set_yticks(range(len(rows)), rows)
