@@ -132,6 +132,7 @@ class JointNewton(Newton):
         ridge = np.ones_like(models)
         ridge[:, -1] = intercept_scaling**-2 if intercept_scaling else 0.0
         self._shape, self._used = models.shape, np.flatnonzero(ridge)
+        self._iterated = len(self._used) > MOST_FACTORISED
         super().__init__(ask_one(self._shard), models.flatten(), ridge.ravel(), False, control)
 
     @property
@@ -153,7 +154,7 @@ class JointNewton(Newton):
         return self._shard.certify(self._variables)
 
     def _direction(self) -> Floats:
-        if len(self._used) > MOST_FACTORISED:
+        if self._iterated:
             diagonal, product_with = self._shard.hessian_operator()
             ridge, sigma = self._ridge, self._sigma
             return conjugate_gradients(

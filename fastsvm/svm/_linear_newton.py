@@ -47,6 +47,8 @@ class Newton:
     `variables` has the penalty ½ Σ ridge × variable². The shards see `_seen(variables)`.
     """
 
+    _iterated: bool  # Whether directions come from conjugate gradients.
+
     def __init__(
         self, ask: Ask, variables: Floats, ridge: Floats, squared: bool, control: Control
     ) -> None:
@@ -98,7 +100,9 @@ class Newton:
                 self._advance(0.0)  # The certificate has cleared the sums of their rounding.
             # Once the slack is small enough, what is left of the gap yields to steps alone.
             rounded_off = not self._squared and self._slack > options.tol * objective / 2
-            if rounded_off and gain <= _ROUND_ENDS * self._slack:
+            # Conjugate gradients stop early, so their gain understates what is left.
+            left = max(gain / _ROUND_ENDS, mismatch if self._iterated else 0.0)
+            if rounded_off and left <= self._slack:
                 self._next_round()
             gain = self._step()
             steps += 1
@@ -173,6 +177,7 @@ class SingleNewton(Newton):
         weights, intercept = start[:-1], start[-1]
         self._centre = np.zeros(len(weights)) if centre is None else centre
         self._give = intercept_scaling**2  # At the optimum, intercept = give × Σ beta.
+        self._iterated = len(weights) > MOST_FACTORISED
         self._tie = 0.0  # The multiplier of the equation between the two intercepts.
         variables = np.append(weights, [intercept + dot(self._centre, weights), intercept])
         ridge = np.append(np.ones(len(weights)), [0.0, 1 / self._give if self._give else 0.0])
@@ -205,9 +210,9 @@ class SingleNewton(Newton):
 
     def _direction(self) -> Floats:
         downhill = self._pull - (self._ridge * self._variables)[:-1]
-        if len(self._centre) <= MOST_FACTORISED:
-            return self._factorised_direction(downhill)
-        return self._iterated_direction(downhill)
+        if self._iterated:
+            return self._iterated_direction(downhill)
+        return self._factorised_direction(downhill)
 
     def _intercept_bend(self, bend: float) -> float:
         """Stand in for a free intercept's curvature while no row is in the band."""
