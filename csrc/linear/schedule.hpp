@@ -1,6 +1,7 @@
 // What the coordinate-descent solvers share: the order of visits, shrinking, and when to stop.
 #pragma once
 
+#include <limits>
 #include <random>
 #include <vector>
 
@@ -12,7 +13,10 @@ struct Certificate {
   double objective;
   double gap;  // Absolute.
 
-  double relative() const { return gap <= 0 ? 0 : gap / objective; }
+  // Rounding can make a gap zero or less, which proves nothing. No objective is below zero.
+  double relative() const {
+    return objective == 0 ? 0 : std::max(gap / objective, std::numeric_limits<double>::epsilon());
+  }
 };
 
 // The coordinates that are still worth a visit, in a fresh random order for each sweep.

@@ -53,6 +53,7 @@ class Newton:
         self, ask: Ask, variables: Floats, ridge: Floats, squared: bool, control: Control
     ) -> None:
         self._ask, self._variables, self._ridge = ask, variables, ridge
+        self._next_look = _FIRST_LOOK
         self._result = variables  # The best that `run` certified.
         self._squared, self._control = squared, control
         rows, cost, spread = ask("start", self._seen(variables)).tolist()
@@ -78,7 +79,6 @@ class Newton:
     def run(self, options: Options) -> Outcome:
         """Step until the relative duality gap is within `options.tol`. May be called again."""
         gain = best_gap = kept_objective = kept_gap = math.inf
-        next_look = _FIRST_LOOK
         steps = idle = 0
         while True:
             objective, mismatch = self._penalty() + self._loss, self._mismatch(self._pull)
@@ -87,8 +87,8 @@ class Newton:
             progress = gain > _ROUNDING * objective or gap < best_gap / 2
             idle, best_gap = 0 if progress else idle + 1, min(gap, best_gap)
             status = self._reason_to_stop(steps, idle, options)
-            if gap <= max(options.tol, next_look) or status is not None:
-                next_look = min(next_look, gap / _LOOK_FALL)
+            if gap <= max(options.tol, self._next_look) or status is not None:
+                self._next_look = min(self._next_look, gap / _LOOK_FALL)
                 true_objective, true_gap = self._certificate()
                 if true_gap < kept_gap or not math.isfinite(kept_gap):
                     kept_objective, kept_gap = true_objective, true_gap

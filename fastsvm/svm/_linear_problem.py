@@ -1,6 +1,7 @@
 """The statement of a linear SVM's training problem, and the form of its solution."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -133,7 +134,10 @@ class Solution:
 
 
 def relative(gap: float, objective: float) -> float:
-    return 0.0 if gap <= 0 else gap / objective if objective > 0 else math.inf
+    """Return the relative gap. Rounding can make it zero or less, which proves nothing."""
+    if objective == 0:
+        return 0.0  # No objective is lower.
+    return max(gap / objective, sys.float_info.epsilon)
 
 
 def check_magnitude(name: str, largest: float) -> None:

@@ -1,8 +1,13 @@
 """A start near the optimum for the kernel machines with a linear kernel."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
+import scipy.sparse as sp
 
 from fastsvm._control import Control, Status
+from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Matrix
 from fastsvm.svm._linear_algebra import MOST_FACTORISED
 from fastsvm.svm._linear_newton import SingleNewton
@@ -11,16 +16,27 @@ from fastsvm.svm._linear_problem import (
     LARGEST_MAGNITUDE,
     Loss,
     Options,
+    Outcome,
+    Problem,
     by_rows,
     centre_of,
     column_ranges,
 )
 from fastsvm.svm._linear_shard import Rows, Shard, ask_one
 
-# Relative duality gaps to reach in turn, until the maximal violating pair's gap is small enough.
-_DUALITY_GAPS = np.logspace(-4, -14, 11)
-# For all of them together. Trades time here against time in the kernel solver.
+# The relative duality gap is lowered by _GAP_FALL at a time, until the maximal violating pair's gap
+# is small enough. Trades steps that were not needed against looks at that pair.
+_FIRST_GAP, _LEAST_GAP, _GAP_FALL = 1e-5, 1e-15, 10.0
+# Newton steps or passes of descent, in all. Trades time here against time in the kernel solver.
 _MOST_STEPS = 400
+# With fewer rows of wide data, the whole kernel matrix is cheaper than the passes of descent.
+_FEWEST_WIDE_ROWS = 1000
+# Below this share of non-zeros, a pass over CSR rows is quicker than one over dense rows.
+_SPARSE_DENSITY = 0.2
+_ROUNDING = 1e-15
+
+# Takes a solver further, and returns its dual variables.
+_Improver: TypeAlias = Callable[[Options], tuple[Outcome, Floats]]
 
 
 def linear_start(
@@ -33,55 +49,78 @@ def linear_start(
     Its maximal violating pair's gap is within `tol` unless time or precision ran out. None means
     that the kernel solver does better alone.
     """
-    if X.shape[1] > min(MOST_FACTORISED, X.shape[0]):
+    wide = X.shape[1] > min(MOST_FACTORISED, X.shape[0])
+    if wide and X.shape[0] < _FEWEST_WIDE_ROWS:
         return None
-    X = by_rows(X)
+    X = _packed(X)
     target, upper = (np.require(v, np.float64, ["C", "A"]) for v in (target, upper))
     low, high = column_ranges(X, control)
     if not max(-low.min(), high.max(), upper.max(), np.abs(target).max()) <= LARGEST_MAGNITUDE:
         return None
     loss, centre = Loss(target, upper, epsilon, squared=False), centre_of(low, high)
-    shard = Shard(Rows(X, centre, control), loss)
-    start = np.append(np.zeros(X.shape[1]), loss.best_constant())
-    best, best_gap, steps = None, np.inf, _MOST_STEPS
+    rows, best, best_gap = Rows(X, centre, control), None, np.inf
     with np.errstate(all="ignore"):
-        newton = SingleNewton(ask_one(shard), start, centre, FREE, False, control)
-        for duality_gap in _DUALITY_GAPS:
-            outcome = newton.run(Options(duality_gap, steps))
-            steps -= outcome.n_iter
-            if outcome.gap > duality_gap and not outcome.gap < 1:
+        improve = _descent(X, centre, loss, control) if wide else _newton(rows, centre, loss)
+        steps, aim = _MOST_STEPS, _FIRST_GAP
+        while best_gap > tol and aim >= _LEAST_GAP:
+            outcome, duals = improve(Options(aim, steps))
+            if not outcome.gap < 1:
                 break
-            if outcome.n_iter or best is None:
-                beta = _balanced(shard.beta, loss)
-                gap = _pair_gap(shard.rows, loss, beta)
-                if gap < best_gap:
-                    best, best_gap = beta, gap
-            if best_gap <= tol or outcome.status != Status.CONVERGED:
+            beta = _balanced(duals, loss)
+            if (gap := _pair_gap(rows, loss, beta)) < best_gap:
+                best, best_gap = beta, gap
+            steps, aim = steps - outcome.n_iter, outcome.gap / _GAP_FALL
+            if outcome.status != Status.CONVERGED or steps <= 0:
                 break
     return best
 
 
-def _bounds(loss: Loss) -> tuple[Floats, Floats]:
-    return loss.clip(-loss.cost), loss.clip(loss.cost)
+def _newton(rows: Rows, centre: Floats | None, loss: Loss) -> _Improver:
+    shard, start = Shard(rows, loss), Problem(loss, FREE).cold_start(rows.width - 1).models[0]
+    newton = SingleNewton(ask_one(shard), start, centre, FREE, False, rows.control)
+    return lambda options: (newton.run(options), shard.beta)
+
+
+def _descent(X: Matrix, centre: Floats | None, loss: Loss, control: Control) -> _Improver:
+    problem = Problem(loss, FREE)
+    at = problem.cold_start(X.shape[1])
+
+    def improve(options: Options) -> tuple[Outcome, Floats]:
+        solvers.linear_descend(X, centre, problem, options, at, control)
+        outcome = Outcome(at.objective[0], at.gap[0], int(at.n_iter[0]), Status(at.status[0]))
+        return outcome, np.asarray(at.duals)[0]
+
+    return improve
+
+
+def _packed(X: Matrix) -> Matrix:
+    """Return dense rows that are mostly zeros as CSR, which the many passes repay."""
+    if sp.issparse(X) or np.mean(X[:: len(X) // 100 + 1] != 0) > _SPARSE_DENSITY:
+        return by_rows(X)
+    stored = np.flatnonzero(X != 0)
+    starts = np.searchsorted(stored, np.arange(len(X) + 1) * X.shape[1])
+    return sp.csr_matrix((X.take(stored), stored % X.shape[1], starts), shape=X.shape)
 
 
 def _balanced(beta: Floats, loss: Loss) -> Floats:
-    """Shrink the heavier side until beta sums to zero: its rows on the margin first."""
-    beta = beta.copy()
-    heavy = beta * np.sign(beta.sum()) > 0
-    for rows in (heavy & (np.abs(beta) < loss.cost), heavy):
-        held = beta[rows].sum()
-        share = beta.sum() / held if held else np.inf
-        beta[rows] *= 1 - np.clip(share, 0, 1)
-        if share <= 1:
-            break
-    return beta
+    """Make beta sum to zero, and move as few rows off their bounds as that allows."""
+    excess = beta.sum()
+    if abs(excess) <= _ROUNDING * np.abs(beta).sum():
+        return beta.copy()
+    size, heavy = np.abs(beta), beta * np.sign(excess) > 0
+    room = np.where(heavy, size, loss.cost - size) * ((size > 0) & (size < loss.cost))
+    if room.sum() >= abs(excess):
+        return loss.clip(beta - room * (excess / room.sum()))
+    # The rows on the margin cannot take it all, so rows of the heavy side give way in turn.
+    rest, held = abs(excess) - room.sum(), size * (heavy & (room == 0))
+    given = np.clip(rest - (np.cumsum(held) - held), 0, held)
+    return loss.clip(beta - np.sign(excess) * (room + given))
 
 
 def _pair_gap(rows: Rows, loss: Loss, beta: Floats) -> float:
     """Return the gap of the maximal violating pair, which is what the kernel solver will find."""
     residual, epsilon = loss.target - rows.multiply(rows.sum(beta)), loss.epsilon or 0.0
-    lower, upper = _bounds(loss)
+    lower, upper = loss.clip(-loss.cost), loss.clip(loss.cost)
     rising = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < upper]
     falling = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > lower]
     return float(rising.max(initial=-np.inf) - falling.min(initial=np.inf))

@@ -147,7 +147,7 @@ def test_tiny_rows_give_the_model_of_empty_rows(form, dual, fit_intercept):
 @pytest.mark.parametrize(("scale", "C"), [(1e49, 1e49), (1e25, 1), (1, 1e-320), (1e-160, 1e49)])
 def test_extreme_magnitudes_end_with_a_true_objective(form, scale, C):
     X, y = problem(form, n=20, sep=0.1)  # Not separable, or C would magnify mere rounding.
-    for dual in ("auto", False if form == "l1" else True):
+    for dual in ("auto", form != "l1"):
         model = machine(form, C=C, dual=dual, max_iter=50).fit(X * scale, y)
         np.testing.assert_allclose(model.objective_, objectives(model, X * scale, y), 1e-3, 1e-300)
 

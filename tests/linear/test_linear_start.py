@@ -6,22 +6,25 @@ import scipy.sparse as sp
 from linear_oracle import problem
 
 from fastsvm._control import Control
+from fastsvm.svm import _linear_start
 from fastsvm.svm._linear_start import linear_start
 
 DATA = {
     "plain": (lambda X: X, 1.0),
     "sparse": (lambda X: sp.csr_matrix(X * (X > 0)), 1.0),
+    "mostly zeros": (lambda X: np.asfortranarray(X * (X > 1.7)), 1.0),
     "offset": (lambda X: X + 1e5, 1.0),
     "unscaled": (lambda X: X * [1e3, 1, 1e-2], 1.0),
     "duplicates": (lambda X: np.round(X), 1.0),
     "small C": (lambda X: X, 1e-4),
     "large C": (lambda X: X, 1e5),
+    "wide": (lambda X: sp.hstack([X / 9, sp.eye(len(X)), sp.eye(len(X))], format="csr"), 1.0),
 }
 
 
 def case(name, epsilon):
     change, C = DATA[name]
-    X, y = problem("hinge" if epsilon is None else "epsilon", n=500)
+    X, y = problem("hinge" if epsilon is None else "epsilon", n=1000)
     upper = C * np.random.default_rng(0).integers(1, 4, len(y)).astype(float)
     return change(X), 2.0 * y - 1 if epsilon is None else y, upper
 
@@ -47,13 +50,16 @@ def test_the_start_meets_the_kernel_solver_s_tolerance(name, epsilon):
     assert highest - lowest <= 1e-3
 
 
-def test_a_rough_start_is_feasible_too():
-    X, target, upper = case("plain", None)
+@pytest.mark.parametrize("name", ["plain", "small C", "wide"])
+@pytest.mark.parametrize("steps", [3, 5, 400])
+def test_a_rough_start_is_feasible_too(name, steps, monkeypatch):
+    monkeypatch.setattr(_linear_start, "_MOST_STEPS", steps)
+    X, target, upper = case(name, None)
     assert_feasible(linear_start(X, target, upper, None, 10.0, Control()), target, upper, None)
 
 
-def test_there_is_no_start_for_wide_or_huge_data_or_without_time():
+def test_there_is_no_start_for_few_wide_rows_or_huge_ones_or_without_time():
     X, target, upper = case("plain", None)
-    assert linear_start(np.tile(X, 200), target, upper, None, 1e-3, Control()) is None
+    assert linear_start(np.tile(X[:9], 9), target[:9], upper[:9], None, 1e-3, Control()) is None
     assert linear_start(X * 1e100, target, upper, None, 1e-3, Control()) is None
     assert linear_start(X, target, upper, None, 1e-3, Control(max_time=1e-9)) is None
