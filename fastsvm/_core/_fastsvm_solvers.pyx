@@ -4,3 +4,4 @@
 include "runtime.pxi"
 include "kernel.pxi"
 include "linear.pxi"
+include "remote.pxi"

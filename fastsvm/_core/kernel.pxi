@@ -51,6 +51,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
         const double* basis
 
     cdef cppclass SmoOptions:
+        double tol
         Index max_updates, cache_bytes
         bool shrinking
 

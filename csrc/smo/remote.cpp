@@ -1,0 +1,122 @@
+#include "smo/remote.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+
+namespace fastsvm {
+namespace {
+
+PointSet points_of(const Space& space, const Matrix& X, Span<const Index> rows, Team& team) {
+  PointSet points(space);
+  points.assign(X, rows, team);
+  return points;
+}
+
+void assign_all(PointSet& points, const Matrix& X, Team& team, Index kept) {
+  std::vector<Index> rows(X.rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  points.assign(X, rows, team, kept);
+}
+
+}  // namespace
+
+RemoteShard::RemoteShard(const Space& space, const Matrix& X, Span<const Index> rows,
+                         ShardArrays arrays, Index all_rows, const SmoOptions& options, Team& team)
+    : space_(space),
+      options_(options),
+      targets_(points_of(space_, X, rows, team)),
+      sources_(space_),
+      kernel_(targets_, sources_),
+      matrix_(kernel_, team),
+      cache_(options.cache_bytes),
+      gradient_(matrix_, cache_, arrays.sums, rows.size(), std::vector<double>(all_rows)),
+      shard_(arrays.problem, arrays.beta, gradient_) {}
+
+void RemoteShard::add_sources(const Matrix& X) {
+  assign_all(sources_, X, matrix_.team(), sources_.size());
+}
+
+void RemoteShard::apply(Span<const Index> sources, Span<const Index> variables,
+                        const double* coefficients) {
+  Moves moves;
+  for (Index k = 0; k < sources.size(); ++k) {
+    if (sources[k] >= sources_.size()) throw std::logic_error("A move names an unknown row.");
+    if (variables[k] >= 0) shard_.set(variables[k], coefficients[k]);
+    moves.add(sources[k], coefficients[k]);
+  }
+  gradient_.set(moves);
+}
+
+// Parked rows recompute what a cache of whole rows would only read, so they stay while it has room.
+void RemoteShard::shrink(const Extremes& whole, Index block_size) {
+  const Index active = gradient_.active().size();
+  const Index row_bytes = active * (gradient_.precision() == Precision::kSingle ? 4 : 8);
+  const bool cached = traits().costly() && !gradient_.any_parked() &&
+                      (sources_.size() + block_size) * row_bytes <= options_.cache_bytes;
+  if (options_.shrinking && active > block_size && !cached) shard_.shrink(whole);
+}
+
+// A variable is offered if it violates against the other end. Either of this shard's own extremes
+// may be the whole problem's by now, so the other end is put beyond it.
+void RemoteShard::offer(const Extremes& stale, Index size, std::vector<Index>& chosen) {
+  constexpr double kResolution = 1e-12;
+  const Extremes own = shard_.extremes();
+  const double top = own.top[0], bottom = own.bottom[0];
+  const auto clearance = [&](double end) { return kResolution * (1 + std::abs(end)); };
+  Extremes wide;
+  wide.top[0] = std::max(stale.top[0], top);
+  wide.bottom[0] = std::min(stale.bottom[0], bottom);
+  if (std::isfinite(top)) wide.bottom[0] = std::min(wide.bottom[0], top - clearance(top));
+  if (std::isfinite(bottom)) wide.top[0] = std::max(wide.top[0], bottom + clearance(bottom));
+  shard_.offer(wide, size, chosen);
+}
+
+void RemoteShard::refresh(const Extremes& certain, bool support) {
+  const auto rows = shard_.doubtful(certain, support);
+  gradient_.refresh(rows);
+}
+
+Coordinator::Coordinator(const Space& space, const Kernel::Traits& traits, Index all_rows,
+                         const SmoOptions& options, Team& team)
+    : space_(space),
+      sources_(space_),
+      kernel_(sources_, sources_),
+      matrix_(kernel_, team),
+      schedule_(options, traits, all_rows) {}
+
+void Coordinator::set_sources(const Matrix& X, Index kept) {
+  assign_all(sources_, X, matrix_.team(), kept);
+}
+
+template <class T>
+Round Coordinator::solve(std::vector<BlockVariable>& block, BlockSolver<T>& solver) {
+  const auto fill = [&](Span<const Index> targets, Span<const Index> sources, T* const* out) {
+    matrix_.fill<T>(targets, sources, out);
+  };
+  Round round{};
+  round.updates = solver.solve(block, fill, schedule_.block_stop(), matrix_.team().monitor());
+  round.largest_diagonal = solver.largest_diagonal();
+  return round;
+}
+
+void Coordinator::solve(BlockArrays arrays, Index active) {
+  const Index size = arrays.sources.size();
+  if (size > BlockSolver<float>::kMostVariables) throw std::logic_error("A block is too large.");
+  std::vector<BlockVariable> block;
+  for (Index k = 0; k < size; ++k) {
+    block.push_back(
+        {arrays.sources[k], 0, arrays.slope[k], arrays.beta[k], arrays.lower[k], arrays.upper[k]});
+  }
+  Round round = schedule_.single() ? solve(block, single_block_) : solve(block, double_block_);
+  for (Index k = 0; k < size; ++k) {
+    round.moved += block[k].beta != arrays.beta[k];
+    round.free += block[k].lower < block[k].beta && block[k].beta < block[k].upper;
+    arrays.beta[k] = block[k].beta;
+  }
+  round.active = active;
+  schedule_.note_round(round);
+}
+
+}  // namespace fastsvm

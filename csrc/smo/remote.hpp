@@ -1,0 +1,89 @@
+// The two ends of block SMO when the rows are spread over processes: a shard that follows the
+// moves, and a coordinator that makes them. The host carries the messages.
+//
+// Both ends keep the *sources*, the rows that have ever moved, in the order in which they first
+// did. A problem has one variable for each row and one group.
+#pragma once
+
+#include <vector>
+
+#include "kernel/point_set.hpp"
+#include "smo/block.hpp"
+#include "smo/schedule.hpp"
+#include "smo/shard.hpp"
+
+namespace fastsvm {
+
+// Some of a problem's variables. The arrays outlive the shard, and `sums` start at zero.
+struct ShardArrays {
+  Problem problem;
+  double* beta;
+  Sums sums;
+};
+
+class RemoteShard {
+ public:
+  // The shard has these rows of X. The whole problem has `all_rows`.
+  RemoteShard(const Space& space, const Matrix& X, Span<const Index> rows, ShardArrays arrays,
+              Index all_rows, const SmoOptions& options, Team& team);
+
+  Shard& shard() { return shard_; }
+  Gradient& gradient() { return gradient_; }
+  const Kernel::Traits& traits() const { return matrix_.traits(); }
+
+  void add_sources(const Matrix& X);
+  // Gives these sources new coefficients. `variables` has each one's place here, or −1.
+  void apply(Span<const Index> sources, Span<const Index> variables, const double* coefficients);
+  // Parks rows if that pays, given the whole problem's extremes.
+  void shrink(const Extremes& whole, Index block_size);
+  // Shard::offer, when the whole problem's extremes are only known from before the last moves.
+  void offer(const Extremes& stale, Index size, std::vector<Index>& chosen);
+  // Makes the extremes those of float64, given the whole problem's certain ones.
+  void refresh(const Extremes& certain, bool support);
+
+ private:
+  const Space space_;
+  const SmoOptions options_;
+  const PointSet targets_;
+  PointSet sources_;
+  const PointKernel kernel_;
+  KernelMatrix matrix_;
+  RowCache cache_;
+  Gradient gradient_;
+  Shard shard_;
+};
+
+// A block's variables, as parallel arrays.
+struct BlockArrays {
+  Span<const Index> sources;
+  const double *slope, *lower, *upper;
+  double* beta;
+};
+
+class Coordinator {
+ public:
+  // `traits` are the shards' together.
+  Coordinator(const Space& space, const Kernel::Traits& traits, Index all_rows,
+              const SmoOptions& options, Team& team);
+
+  Schedule& schedule() { return schedule_; }
+
+  // Replaces all but the first `kept` sources by the rows of X.
+  void set_sources(const Matrix& X, Index kept);
+  // Moves the block's beta, and tells the schedule. `active` counts the rows that will follow.
+  void solve(BlockArrays arrays, Index active);
+
+ private:
+  template <class T>
+  Round solve(std::vector<BlockVariable>& block, BlockSolver<T>& solver);
+
+  const Space space_;
+  PointSet sources_;
+  const PointKernel kernel_;
+  KernelMatrix matrix_;
+  Schedule schedule_;
+  BlockSolver<float> single_block_;
+  BlockSolver<double> double_block_;
+};
+
+}  // namespace fastsvm

@@ -1,0 +1,266 @@
+# Bindings of the two ends of block SMO on a cluster. Extremes travel as (top, bottom).
+
+from libcpp.memory cimport make_unique
+
+
+cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
+    cdef cppclass Team:
+        Team(const Limits&) except +
+
+    cdef cppclass Extremes:
+        double top[2]
+        double bottom[2]
+
+    cdef cppclass Traits "fastsvm::Kernel::Traits":
+        bool has_single, relative_error
+        double single_error, cost
+
+    cdef cppclass Totals:
+        double quadratic, linear, support, squared_blur
+        double free_slope[2]
+        double free_count[2]
+        bool blurred()
+
+    cdef cppclass Shard:
+        Extremes extremes()
+        Extremes certain_extremes()
+        Totals totals() except +
+
+    cdef cppclass Gradient:
+        double squared_norm()
+        double seconds_to_wake()
+        Index active_count "active().size"()
+        void wake() except +
+        void promote() except +
+
+    cdef cppclass Schedule:
+        void observe(const Extremes&, double)
+        double gap()
+        bool met()
+        Index updates()
+        bool out_of_updates()
+        bool audit_due()
+        bool refresh_pays()
+        void note_refresh(double)
+        bool single()
+        bool promotion_due()
+        void note_promotion()
+        bool stalled()
+        Index block_size()
+
+    cdef cppclass ShardArrays:
+        Problem problem
+        double* beta
+        Sums sums
+
+    cdef cppclass BlockArrays:
+        IndexSpan sources
+        const double* slope
+        const double* lower
+        const double* upper
+        double* beta
+
+    cdef cppclass CoreShard "fastsvm::RemoteShard":
+        CoreShard(Space&, Matrix&, IndexSpan, ShardArrays, Index, SmoOptions&, Team&) except +
+        Shard& shard()
+        Gradient& gradient()
+        Traits traits()
+        void add_sources(const Matrix&) except +
+        void apply(IndexSpan, IndexSpan, const double*) except +
+        void shrink(const Extremes&, Index) except +
+        void offer(const Extremes&, Index, vector[Index]&) except +
+        void refresh(const Extremes&, bool) except +
+
+    cdef cppclass CoreCoordinator "fastsvm::Coordinator":
+        CoreCoordinator(Space&, Traits&, Index, SmoOptions&, Team&) except +
+        Schedule& schedule()
+        void set_sources(const Matrix&, Index) except +
+        void solve(BlockArrays, Index) except +
+
+
+cdef Extremes extremes_of(pair) except *:
+    cdef Extremes extremes
+    extremes.top[0], extremes.bottom[0] = pair
+    return extremes
+
+
+cdef SmoOptions options_of(plan) except *:
+    cdef SmoOptions options
+    options.tol, options.max_updates = plan.tol, plan.max_updates
+    options.shrinking, options.cache_bytes = plan.shrinking, plan.cache_bytes
+    return options
+
+
+cdef IndexSpan span_of(indices, Loans loans) except *:
+    return IndexSpan(loans.indices(indices, len(indices)), len(indices))
+
+
+cdef class SharedTeam:
+    """The threads of a whole fit, for compiled objects that outlive a call and take turns."""
+
+    cdef unique_ptr[Team] team
+    cdef object control
+
+    def __cinit__(self, control):
+        self.control = control
+        self.team = make_unique[Team](limits_of(control))
+
+
+cdef class RemoteShard:
+    """Some rows of X in one problem. It keeps `iterate`, which starts at zero, up to date."""
+
+    cdef unique_ptr[CoreShard] core
+    cdef Loans loans
+    cdef SharedTeam team
+
+    def __cinit__(self, X, problems, iterate, Index all_rows, plan, SharedTeam team not None):
+        self.loans, self.team = Loans(), team
+        cdef Space space
+        read_space(&space, plan.function, plan.frame, self.loans)
+        cdef ShardArrays arrays
+        arrays.problem = problem_of(problems, self.loans)
+        arrays.beta = self.loans.out_reals(iterate.beta, arrays.problem.rows)
+        arrays.sums.value = self.loans.out_reals(iterate.values, arrays.problem.rows)
+        arrays.sums.error = self.loans.out_reals(iterate.errors, arrays.problem.rows)
+        cdef Matrix matrix = self.loans.matrix(X)
+        cdef IndexSpan rows = span_of(problems.rows, self.loans)
+        cdef SmoOptions options = options_of(plan)
+        with nogil:
+            self.core.reset(
+                new CoreShard(space, matrix, rows, arrays, all_rows, options, team.team.get()[0])
+            )
+
+    def traits(self):
+        cdef Traits traits = self.core.get().traits()
+        return traits.has_single, traits.relative_error, traits.single_error, traits.cost
+
+    def summary(self):
+        """Return the extremes, ‖c‖², the active rows and the seconds that waking would take."""
+        cdef Extremes found = self.core.get().shard().extremes()
+        cdef Gradient* gradient = &self.core.get().gradient()
+        return (
+            found.top[0], found.bottom[0], gradient.squared_norm(), gradient.active_count(),
+            gradient.seconds_to_wake(),
+        )
+
+    def certain_extremes(self):
+        cdef Extremes found = self.core.get().shard().certain_extremes()
+        return found.top[0], found.bottom[0]
+
+    def totals(self):
+        cdef Totals t = self.core.get().shard().totals()
+        return t.quadratic, t.linear, t.free_slope[0], t.free_count[0], t.support, t.squared_blur
+
+    def add_sources(self, X):
+        cdef Loans loans = Loans()
+        cdef Matrix matrix = loans.matrix(X)
+        with nogil:
+            self.core.get().add_sources(matrix)
+
+    def apply(self, sources, variables, coefficients):
+        cdef Loans loans = Loans()
+        cdef IndexSpan moved = span_of(sources, loans)
+        cdef IndexSpan own = IndexSpan(loans.indices(variables, len(sources)), len(sources))
+        cdef const double* values = loans.reals(coefficients, len(sources))
+        with nogil:
+            self.core.get().apply(moved, own, values)
+
+    def shrink(self, extremes, Index block_size):
+        self.core.get().shrink(extremes_of(extremes), block_size)
+
+    def offer(self, extremes, Index size, vector[Index] chosen):
+        self.core.get().offer(extremes_of(extremes), size, chosen)
+        return chosen
+
+    def wake(self):
+        with nogil:
+            self.core.get().gradient().wake()
+
+    def refresh(self, certain, bint support):
+        cdef Extremes extremes = extremes_of(certain)
+        with nogil:
+            self.core.get().refresh(extremes, support)
+
+    def promote(self):
+        self.core.get().gradient().promote()
+
+
+cdef class Coordinator:
+    """Solves one problem's blocks, and answers as its `Schedule` in csrc/smo/schedule.hpp does."""
+
+    cdef unique_ptr[CoreCoordinator] core
+    cdef Schedule* schedule
+    cdef SharedTeam team
+
+    def __cinit__(self, traits, Index all_rows, plan, SharedTeam team not None):
+        self.team = team
+        cdef Space space
+        read_space(&space, plan.function, plan.frame, Loans())
+        cdef Traits t
+        t.has_single, t.relative_error, t.single_error, t.cost = traits
+        cdef SmoOptions options = options_of(plan)
+        self.core.reset(new CoreCoordinator(space, t, all_rows, options, team.team.get()[0]))
+        self.schedule = &self.core.get().schedule()
+
+    def set_sources(self, X, Index kept):
+        cdef Loans loans = Loans()
+        cdef Matrix matrix = loans.matrix(X)
+        with nogil:
+            self.core.get().set_sources(matrix, kept)
+
+    def solve(self, sources, block, beta, Index active):
+        """Move `beta`, which starts as the block's. `sources` has each variable's row."""
+        cdef Loans loans = Loans()
+        cdef BlockArrays arrays
+        arrays.sources = span_of(sources, loans)
+        arrays.slope = loans.reals(block.slope, len(sources))
+        arrays.lower = loans.reals(block.lower, len(sources))
+        arrays.upper = loans.reals(block.upper, len(sources))
+        arrays.beta = loans.out_reals(beta, len(sources))
+        with nogil:
+            self.core.get().solve(arrays, active)
+
+    @staticmethod
+    def blurred(totals):
+        cdef Totals t
+        t.quadratic, t.linear, _, _, t.support, t.squared_blur = totals
+        return t.blurred()
+
+    def observe(self, extremes, double squared_norm):
+        self.schedule.observe(extremes_of(extremes), squared_norm)
+
+    def gap(self):
+        return self.schedule.gap()
+
+    def met(self):
+        return self.schedule.met()
+
+    def updates(self):
+        return self.schedule.updates()
+
+    def out_of_updates(self):
+        return self.schedule.out_of_updates()
+
+    def audit_due(self):
+        return self.schedule.audit_due()
+
+    def refresh_pays(self):
+        return self.schedule.refresh_pays()
+
+    def note_refresh(self, double claimed_gap):
+        self.schedule.note_refresh(claimed_gap)
+
+    def single(self):
+        return self.schedule.single()
+
+    def promotion_due(self):
+        return self.schedule.promotion_due()
+
+    def note_promotion(self):
+        self.schedule.note_promotion()
+
+    def stalled(self):
+        return self.schedule.stalled()
+
+    def block_size(self):
+        return self.schedule.block_size()
