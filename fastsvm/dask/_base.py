@@ -1,0 +1,131 @@
+"""What the estimators on a cluster share: lazy prediction, scoring, and the way back."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import dask
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastsvm._arguments import InvalidArgumentError
+from fastsvm._inputs import Floats, check_weights
+from fastsvm.dask._chunks import Census, Chunks, recomputable, whole_rows
+from fastsvm.dask._shards import Shards
+
+DOCS = {
+    "n_jobs": """\
+``n_jobs`` counts threads on each worker, which never exceed the worker's own number.""",
+    "traffic": """\
+traffic_ : dict
+    The "rounds" of messages to all workers, the "bytes_sent" and "bytes_received" in them, and
+    the "recoveries" from a lost worker.""",
+}
+
+
+def _apply(X: Any, model: Any, method: str, empty: Any) -> Any:
+    return getattr(model, method)(X) if X.shape[0] else empty
+
+
+def _tally(model: Any, X: Any, y: Any, weights: Any) -> Floats:
+    """Return the weight of a chunk's rightly predicted rows, and that of all its rows."""
+    if not X.shape[0] or (weights is not None and not np.any(weights)):
+        return np.zeros(2)
+    weights = check_weights(weights, X.shape[0])
+    return weights.sum() * np.array([model.score(X, y, weights), 1.0])
+
+
+class OnCluster:
+    """Comes before an ordinary classifier, `_local`, among the bases of its Dask version."""
+
+    _local: ClassVar[type]
+    n_features_in_: int
+
+    def to_local(self) -> Any:
+        """Return the ordinary fitted estimator, which shares nothing with this one."""
+        return copy.deepcopy(self._as_local())
+
+    def predict(self, X: Any) -> Any:
+        """Return the class of each row: lazily for a Dask array, at once for other rows."""
+        return self._by_chunk("predict", X)
+
+    def decision_function(self, X: Any) -> Any:
+        """Return the decision values: lazily for a Dask array, at once for other rows."""
+        return self._by_chunk("decision_function", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the (weighted) share of the rows of `X` that are predicted as `y` has them."""
+        if not dask.is_dask_collection(X):
+            return self._as_local().score(X, y, sample_weight)
+        tallies = Chunks(X, y, sample_weight).map(_tally, self._for_tasks())
+        with recomputable():
+            right, total = np.sum(dask.compute(*tallies), axis=0)
+        if not total:
+            raise ValueError("X has no row of positive weight to score.")
+        return float(right / total)
+
+    def _as_local(self) -> Any:
+        check_is_fitted(self, "classes_")
+        model = self._local()
+        vars(model).update(vars(self))
+        vars(model).pop("traffic_", None)
+        return model
+
+    def _for_tasks(self) -> Any:
+        """Return the local model as one key of a graph. A task may use one thread."""
+        model = self._as_local()
+        if hasattr(model, "n_jobs"):
+            model.n_jobs = 1
+        # Data frames, which `set_output` may ask for, are no chunks of an array.
+        model._sklearn_output_config = {"transform": "default"}
+        return dask.delayed(model, pure=False, traverse=False)
+
+    def _by_chunk(self, method: str, X: Any) -> Any:
+        model = self._as_local()
+        if not dask.is_dask_collection(X):
+            return getattr(model, method)(X)
+        X = whole_rows(X)
+        width = self.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]
+        empty = np.asarray(getattr(model, method)(np.zeros((1, width))))[:0]
+        return X.map_blocks(
+            _apply,
+            self._for_tasks(),
+            method,
+            empty,
+            chunks=(X.chunks[0], *empty.shape[1:]),
+            drop_axis=1 if empty.ndim == 1 else None,
+            dtype=empty.dtype,
+            meta=empty,
+        )
+
+    def _refuse(self, name: str, applies: bool, way_out: str) -> None:
+        if applies:
+            raise InvalidArgumentError(
+                f"fastsvm.dask.{type(self).__name__} cannot fit with "
+                f"{name}={getattr(self, name)!r} on shards. {way_out}"
+            )
+
+    def _see_features(self, census: Census) -> None:
+        self.n_features_in_ = census.n_features
+        vars(self).pop("feature_names_in_", None)
+
+    @contextmanager
+    def _shards(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Shards]:
+        n_jobs = getattr(self, "n_jobs", None)
+        with Shards(Chunks(X, y, sample_weight), self._local, n_jobs) as shards:
+            self._see_features(shards.census)
+            yield shards
+            self.traffic_ = shards.traffic
+
+
+class ProbabilitiesOnCluster(OnCluster):
+    """For a classifier that always has probabilities."""
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability: lazily for a Dask array, at once for other rows."""
+        return self._by_chunk("predict_proba", X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of ``predict_proba``."""
+        return self._by_chunk("predict_log_proba", X)

@@ -1,0 +1,204 @@
+"""Training data as lazy chunks of whole rows, each checked on the worker that computes it."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from dask.delayed import Delayed
+from distributed import Client
+from numpy.typing import NDArray
+from sklearn.utils import get_tags
+from sklearn.utils.multiclass import check_classification_targets
+
+from fastsvm._inputs import (
+    Floats,
+    Indices,
+    Labels,
+    Matrix,
+    canonical,
+    check_weights,
+    check_X_y,
+    encode_labels,
+)
+
+
+class DataLostError(RuntimeError):
+    """A fit stopped because the cluster lost rows that it could not bring back."""
+
+    __module__ = "fastsvm.dask"
+
+
+@contextmanager
+def recomputable() -> Iterator[None]:
+    """Explain the cancellation that Dask answers with when a task's input is gone for good."""
+    try:
+        yield
+    except CancelledError as error:
+        raise DataLostError(
+            "A chunk of the training data was lost or cancelled, and Dask cannot recompute it. "
+            "Chunks from Client.scatter die with their worker: load them in tasks instead, or "
+            "replicate them."
+        ) from error
+
+
+def current_client() -> Client:
+    try:
+        return Client.current()
+    except ValueError:
+        raise RuntimeError(
+            "fastsvm.dask fits on a cluster, and there is no current distributed.Client. Create "
+            "one first, or use the estimator of the same name in fastsvm."
+        ) from None
+
+
+def whole_rows(X: Any) -> da.Array:
+    """Return a 2-D Dask array in chunks that span all of its columns."""
+    if not isinstance(X, da.Array):
+        raise TypeError(
+            f"X must be a Dask array; got {type(X).__name__}. Use dask.array.from_array, a data "
+            "frame's to_dask_array(), or the estimator of the same name in fastsvm."
+        )
+    if X.ndim != 2:
+        raise ValueError(f"X must have 2 dimensions; got shape {X.shape}.")
+    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+
+
+def _with_sizes(array: da.Array) -> da.Array:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+
+
+def _blocks_beside(X: da.Array, name: str, values: Any) -> list[Any]:
+    """Cut one value for each row as `X` is cut."""
+    if not isinstance(values, da.Array):
+        values = values.to_dask_array() if dask.is_dask_collection(values) else np.asarray(values)
+    if values.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array; got shape {values.shape}.")
+    lazy, unknown = isinstance(values, da.Array), np.isnan(X.shape[0] + values.shape[0])
+    # Blocks of unknown size are taken to match, which is checked once they have been computed.
+    if lazy and unknown and values.numblocks[0] == X.numblocks[0]:
+        return list(values.to_delayed())
+    sizes, values = _with_sizes(X).chunks[0], _with_sizes(values) if lazy else values
+    if sum(sizes) != len(values):
+        raise ValueError(f"X has {sum(sizes)} rows, but {name} has {len(values)}.")
+    if lazy:
+        return list(values.rechunk((sizes,)).to_delayed())
+    return np.split(values, np.cumsum(sizes)[:-1])
+
+
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    """Join matrices from top to bottom. The result is CSR if any of them is."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(sp.issparse(X) for X in matrices):
+        return canonical(sp.vstack([sp.csr_matrix(X) for X in matrices], format="csr"))
+    return np.concatenate(matrices)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The checked rows of positive weight among `size` consecutive rows."""
+
+    size: int
+    X: Matrix
+    y: NDArray[Any]
+    weights: Floats
+    rows: Indices  # Their positions among the `size`.
+
+    @classmethod
+    def checked(cls, estimator: type, X: Any, y: Any, weights: Any) -> Self:
+        size = X.shape[0]
+        for name, values in (("y", y), ("sample_weight", weights)):
+            if np.ndim(values) and len(values) != size:
+                raise ValueError(
+                    f"A chunk of X has {size} rows, but that of {name} has {len(values)}. Call "
+                    "compute_chunk_sizes() on both, so that they can be aligned."
+                )
+        if not size or (weights is not None and not np.any(weights)):
+            return cls(size, np.empty((0, X.shape[1])), y[:0], np.empty(0), np.arange(0))
+        model = estimator()
+        X, y = check_X_y(model, X, y, accept_sparse=get_tags(model).input_tags.sparse and "csr")
+        if y.dtype.kind not in "iub":
+            check_classification_targets(y)
+        weights = check_weights(weights, size)
+        rows = np.flatnonzero(weights)
+        if len(rows) < size:
+            X, y, weights = X[rows], y[rows], weights[rows]
+        return cls(size, X, y, weights, rows)
+
+    def checksum(self) -> int:
+        X, total = self.X, 0
+        codes = np.unique(self.y, return_inverse=True)[1]
+        parts = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X,)
+        for part in (*parts, codes, self.weights, self.rows):
+            total = zlib.crc32(np.ascontiguousarray(part).data, total)
+        return total
+
+
+class Chunks:
+    """The lazy chunks of `X`, each with its part of `y` and of the weights."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X = whole_rows(X)
+        if y is None:
+            raise ValueError("The estimator requires y to be passed, but the target y is None.")
+        weights = [sample_weight] * X.numblocks[0]
+        with recomputable():
+            if not (sample_weight is None or np.isscalar(sample_weight)):
+                weights = _blocks_beside(X, "sample_weight", sample_weight)
+            labels = _blocks_beside(X, "y", y)
+        self._blocks = list(zip(X.to_delayed().ravel(), labels, weights, strict=True))
+
+    def map(self, function: Callable[..., Any], first: Any) -> list[Delayed]:
+        """Return a new task function(first, X, y, weights) for each chunk."""
+        task = dask.delayed(function, pure=False)
+        return [task(first, *block) for block in self._blocks]
+
+
+@dataclass(frozen=True)
+class Census:
+    """What the client needs to know about some rows."""
+
+    size: int
+    n_features: int
+    labels: NDArray[Any]  # Sorted; only those with a positive weight.
+    totals: Floats  # Each label's weight.
+    counts: Indices  # Its rows.
+
+    @classmethod
+    def of(cls, chunk: Chunk) -> Self:
+        labels, codes, counts = np.unique(chunk.y, return_inverse=True, return_counts=True)
+        totals = np.bincount(codes, chunk.weights, len(labels))
+        return cls(chunk.size, chunk.X.shape[1], labels, totals.astype(np.float64), counts)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        size = sum(part.size for part in parts)
+        parts = [part for part in parts if len(part.labels)] or parts[:1]
+        if len(widths := sorted({part.n_features for part in parts})) > 1:
+            raise ValueError(f"The chunks of X differ in their numbers of features: {widths}.")
+        labels, codes = np.unique(np.concatenate([p.labels for p in parts]), return_inverse=True)
+        totals = np.bincount(codes, np.concatenate([p.totals for p in parts]), len(labels))
+        counts = np.bincount(codes, np.concatenate([p.counts for p in parts]), len(labels))
+        return cls(size, widths[0], labels, totals.astype(np.float64), counts.astype(np.int64))
+
+    def class_factors(self, class_weight: Any = None) -> Floats:
+        """Check the labels as a local fit does, and return the factor on each one's weights."""
+        if not self.size:
+            raise ValueError("X has 0 samples; at least 1 is required.")
+        if not len(self.labels):
+            check_weights(0.0, 1)
+        # Each label stands twice, as scikit-learn takes all-different labels for a regression's.
+        twice = np.repeat(self.labels, 2), np.repeat(self.totals / 2, 2)
+        return encode_labels(*twice, class_weight).class_weight
+
+    def one_row_each(self, class_weight: Any) -> Labels:
+        """Return the labels of a data set that has one row of weight 1 for each class."""
+        factors = self.class_factors(class_weight)
+        return Labels(self.labels, np.arange(len(factors)), factors, factors)

@@ -1,0 +1,138 @@
+"""LinearSVC by Newton's method, with the rows' terms summed over shards."""
+
+import functools
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastsvm import svm
+from fastsvm._base import atomic, public
+from fastsvm._control import Control
+from fastsvm._inputs import Floats
+from fastsvm.dask._base import DOCS, OnCluster
+from fastsvm.dask._shards import Part, Shards
+from fastsvm.svm._linear_newton import SingleNewton, usable_centre
+from fastsvm.svm._linear_problem import (
+    Loss,
+    Options,
+    Problem,
+    Solution,
+    by_rows,
+    centre_of,
+    check_magnitude,
+    column_ranges,
+)
+from fastsvm.svm._linear_shard import Rows, Shard
+from fastsvm.svm._linear_solve import check_overflow
+
+
+class _Extent:
+    """The service that tells how large a shard's numbers are."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+
+    def measure(self, class_costs: Floats) -> tuple[Floats, Floats, float]:
+        part = self._part
+        cost = float((class_costs[part.codes] * part.weights).max())
+        return *column_ranges(by_rows(part.X), part.control), cost
+
+
+def _open_shard(part: Part, by_class: Loss, centre: Floats | None) -> Shard:
+    """`by_class` is the loss of one row of weight 1 from each class."""
+    target, cost = by_class.target[part.codes], by_class.cost[part.codes] * part.weights
+    rows = Rows(by_rows(part.X), centre, part.control)
+    return Shard(rows, replace(by_class, target=target, cost=cost))
+
+
+class _Fit:
+    """Takes `solution` to the optimum of a problem that is stated on one row from each class."""
+
+    def __init__(
+        self, shards: Shards, problem: Problem, solution: Solution, control: Control
+    ) -> None:
+        self._shards, self._problem, self._solution = shards, problem, solution
+        self._control = control
+        lows, highs, costs = zip(*shards.persevere(self._extents), strict=True)
+        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+        self._largest, self._dearest = max(-low.min(), high.max()), max(costs)
+        check_magnitude("X", self._largest)
+        check_magnitude("C times the weights", self._dearest)
+        self._centre = usable_centre(centre_of(low, high), problem.intercept_scaling)
+
+    def run(self, options: Options) -> None:
+        with np.errstate(all="ignore"):
+            for k in range(self._problem.n_models):
+                self._shards.persevere(functools.partial(self._newton, k, options))
+        check_overflow(self._solution, self._largest, self._dearest)
+
+    def _extents(self) -> list[tuple[Floats, Floats, float]]:
+        problem = self._problem
+        costs = np.max([problem.loss_of(k).cost for k in range(problem.n_models)], axis=0)
+        self._shards.open(_Extent)
+        return self._shards.ask("measure", costs)
+
+    def _newton(self, k: int, options: Options) -> None:
+        """Solve one class's problem. After a loss, start again from the last certified model."""
+        solution, loss = self._solution, self._problem.loss_of(k)
+
+        def ask(operation: str, *arguments: Any) -> Any:
+            solution.n_iter[k] += operation == "aim"
+            return self._shards.total(operation, *arguments)
+
+        self._shards.open(_open_shard, loss, self._centre)
+        scaling, done = self._problem.intercept_scaling, int(solution.n_iter[k])
+        newton = SingleNewton(
+            ask, solution.models[k], self._centre, scaling, loss.squared, self._control
+        )
+        try:
+            outcome = newton.run(replace(options, max_iter=options.max_iter - done))
+        finally:
+            solution.models[k] = newton.model
+        solution.n_iter[k] = done
+        solution.record(k, outcome)
+
+
+@public("fastsvm.dask", **DOCS)
+class LinearSVC(OnCluster, svm.LinearSVC):
+    """`fastsvm.LinearSVC` on a Dask array: each worker sums the terms of its rows.
+
+    The objective, the arguments and the attributes are the same, with one attribute more. The
+    solver is always Newton's method, so ``dual`` is checked and unused. The L1 penalty,
+    Crammer–Singer and ``probability=True`` raise.
+
+    {n_jobs}
+
+    Attributes
+    ----------
+    {traffic}
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from fastsvm.dask import LinearSVC
+    >>> X = da.from_array([[0.0], [1.0], [3.0], [4.0]], chunks=2)
+    >>> with Client(n_workers=2, dashboard_address=None):
+    ...     LinearSVC(loss="hinge").fit(X, [0, 0, 1, 1]).predict(X).compute()
+    array([0, 0, 1, 1])
+    """
+
+    _local = svm.LinearSVC
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a Dask array of dense or CSR chunks. A row of weight k counts as k copies."""
+        self._check_arguments()
+        self._refuse("multi_class", self.multi_class != "ovr", "Use 'ovr'.")
+        self._refuse("penalty", self.penalty != "l2", "Use 'l2', or LogisticRegression for L1.")
+        self._refuse("probability", self.probability, "Use LogisticRegression.")
+        with Control.for_fit(self) as control, self._shards(X, y, sample_weight) as shards:
+            labels = shards.census.one_row_each(self.class_weight)
+            problem = self._problem(labels, np.ones(len(labels.classes)))
+            start = self._start(np.empty((0, self.n_features_in_)), problem)
+            solution = replace(start, duals=None, solver="newton")
+            _Fit(shards, problem, solution, control).run(Options(self.tol, self.max_iter))
+        self._store(labels.classes, solution)
+        return self

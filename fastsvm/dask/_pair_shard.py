@@ -1,0 +1,200 @@
+"""A worker's side of block SMO, and the messages between it and the client.
+
+Three numberings meet here. A row's *number* is its position among all the rows given to `fit`. Its
+*source* is its position among the rows of a pair of classes that have moved, which every process
+holds. Its *variable* is its position in one shard's part of the pair.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from fastsvm._core import solvers
+from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm.dask._shards import Part
+from fastsvm.svm._kernel_fit import row_bounds
+from fastsvm.svm._kernel_space import (
+    Frame,
+    KernelFunction,
+    choose_frame,
+    entry_moments,
+    entry_origin,
+)
+from fastsvm.svm._pair_problems import c_form
+from fastsvm.svm._pairs import PairBatch
+from fastsvm.svm._smo import Iterate, cache_bytes
+
+Pair: TypeAlias = tuple[int, int]
+# The largest slope that can rise, and the smallest that can fall.
+Extremes: TypeAlias = tuple[float, float]
+# The name of a method of `PairShard`, then its arguments.
+Request: TypeAlias = tuple[Any, ...]
+
+NO_SOURCE = -1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is the same for all pairs and all shards."""
+
+    function: KernelFunction
+    frame: Frame
+    C: float
+    class_weight: Floats
+    tol: float
+    max_updates: int
+    shrinking: bool
+    cache_size: float  # MB for one pair on one shard.
+
+    @property
+    def cache_bytes(self) -> int:
+        return cache_bytes(self.cache_size)
+
+
+class Moves(NamedTuple):
+    """New coefficients. `rows` move for the first time, and take the next sources."""
+
+    numbers: Indices
+    sources: Indices
+    coefficients: Floats
+    rows: Matrix | None
+
+
+class Summary(NamedTuple):
+    top: float
+    bottom: float
+    squared_norm: float  # Of all coefficients.
+    active: int
+    seconds_to_wake: float
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        top, bottom, norm, active, seconds = zip(*parts, strict=True)
+        return cls(max(top), min(bottom), norm[0], sum(active), max(seconds))
+
+
+class Block(NamedTuple):
+    """Some variables. Their rows travel beside them, but only those that have no source yet."""
+
+    numbers: Indices
+    sources: Indices
+    slope: Floats
+    beta: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Offer(NamedTuple):
+    summary: Summary
+    block: Block
+    rows: Matrix
+
+
+class Surveyor:
+    """The service that the kernel's settings are read from."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+
+    def origin(self) -> float:
+        return entry_origin(self._part.X, self._part.weights)
+
+    def moments(self, origin: float) -> Floats:
+        return entry_moments(self._part.X, self._part.weights, origin)
+
+    def frame(self, function: KernelFunction) -> Frame:
+        X = self._part.X
+        return choose_frame(X, np.arange(X.shape[0]), function, balanced=True)
+
+
+class PairShard:
+    """One shard's rows of two classes, of which it may have none, with their gradient."""
+
+    def __init__(self, part: Part, plan: Plan, pair: Pair, all_rows: int, team: Any) -> None:
+        weights = part.weights * plan.class_weight[part.codes]
+        rows = np.flatnonzero(np.isin(part.codes, pair) & (weights > 0))
+        signs = np.where(part.codes[rows] == pair[0], 1.0, -1.0)
+        batch = PairBatch(slice(1), np.array([0, len(rows)]), rows, signs, rows[:0])
+        self._problem = c_form(batch, row_bounds(plan.C, weights[rows]), plan.tol)
+        self._iterate = Iterate.guess(self._problem)
+        self._core = solvers.RemoteShard(part.X, self._problem, self._iterate, all_rows, plan, team)
+        self._X, self._sources = part.X, np.full(len(rows), NO_SOURCE)
+        # The last entry stands above every row, so that each search ends on an entry.
+        self._numbers = np.append(part.numbers[rows], np.iinfo(np.int64).max)
+
+    def traits(self) -> tuple[bool, bool, float, float]:
+        return self._core.traits()
+
+    def restore(self, moves: Moves, single: bool) -> Summary:
+        """Take on all coefficients so far, and the precision."""
+        if not single:
+            self._core.promote()
+        self._apply(moves)
+        return self._summary()
+
+    def step(self, extremes: Extremes, moves: Moves | None, kept: Indices, wanted: int) -> Offer:
+        """Follow the moves, then offer the `kept` rows that are here and `wanted` violators.
+
+        `extremes` are the whole problem's before the moves.
+        """
+        if moves is not None:
+            self._core.shrink(extremes, wanted)
+            self._apply(moves)
+        own = self._variables(kept)
+        own = own[own >= 0].tolist()
+        chosen = np.array(self._core.offer(extremes, len(own) + wanted, own), dtype=np.int64)
+        problem, sources = self._problem, self._sources[chosen]
+        block = Block(
+            self._numbers[chosen],
+            sources,
+            problem.linear[chosen, 0] - self._iterate.values[chosen],
+            *(values[chosen, 0] for values in (self._iterate.beta, problem.lower, problem.upper)),
+        )
+        return Offer(self._summary(), block, self._X[problem.rows[chosen[sources == NO_SOURCE]]])
+
+    def wake(self) -> tuple[Summary, Extremes, Floats]:
+        """Bring parked rows up to date. Also return the certain extremes, and the totals."""
+        self._core.wake()
+        return self._summary(), self._core.certain_extremes(), np.array(self._core.totals())
+
+    def refresh(self, certain: Extremes, support: bool, promote: bool) -> tuple[Summary, Floats]:
+        """Re-evaluate in float64 the rows that could set the gap and, if asked, the objective."""
+        self._core.refresh(certain, support)
+        if promote:
+            self._core.promote()
+        return self._summary(), np.array(self._core.totals())
+
+    def _summary(self) -> Summary:
+        return Summary(*self._core.summary())
+
+    def _variables(self, numbers: Indices) -> Indices:
+        """Return each row's variable, or −1 if the row is elsewhere."""
+        places = np.searchsorted(self._numbers, numbers)
+        return np.where(self._numbers[places] == numbers, places, -1)
+
+    def _apply(self, moves: Moves) -> None:
+        if moves.rows is not None:
+            self._core.add_sources(moves.rows)
+        variables = self._variables(moves.numbers)
+        self._sources[variables[variables >= 0]] = moves.sources[variables >= 0]
+        self._core.apply(moves.sources, variables, moves.coefficients)
+
+
+class PairShards:
+    """The service that holds a shard's part of each pair that is being solved."""
+
+    def __init__(self, part: Part, plan: Plan) -> None:
+        self._part, self._plan, self._team = part, plan, solvers.SharedTeam(part.control)
+        self._open: dict[Pair, PairShard] = {}
+
+    def work(self, sizes: dict[Pair, int], requests: list[Request]) -> list[Any]:
+        """Answer one request for each of these pairs, given their rows in all. Forget the rest."""
+        self._open = {pair: shard for pair, shard in self._open.items() if pair in sizes}
+        answers = []
+        for (pair, size), (method, *arguments) in zip(sizes.items(), requests, strict=True):
+            if pair not in self._open:
+                self._open[pair] = PairShard(self._part, self._plan, pair, size, self._team)
+            answers.append(getattr(self._open[pair], method)(*arguments))
+        return answers

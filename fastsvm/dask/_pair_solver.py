@@ -1,0 +1,214 @@
+"""The client's side of block SMO: it holds the coefficients, and solves one block a round.
+
+The loop is that of csrc/smo/solver.cpp, under the same schedule. It is a generator that yields a
+request for all shards and is sent their answers, so that several pairs can share a message.
+"""
+
+import itertools
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from fastsvm._control import Control, Status
+from fastsvm._core import solvers
+from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm.dask._chunks import stack
+from fastsvm.dask._pair_shard import (
+    NO_SOURCE,
+    Block,
+    Extremes,
+    Moves,
+    Offer,
+    Pair,
+    PairShards,
+    Plan,
+    Request,
+    Summary,
+)
+from fastsvm.dask._shards import Shards
+from fastsvm.svm._smo import Outcomes
+
+_Result = TypeVar("_Result")
+_Dialogue: TypeAlias = Generator[Request, list[Any], _Result]
+
+# A round costs milliseconds here, so blocks are this many times those of a local fit, within what
+# the block solver takes. Each shard may go a variable or two beyond its share.
+_BLOCK_FACTOR = 2
+_FEWEST_VARIABLES = 512
+_MOST_VARIABLES = 1984
+# Pairs of classes that share a message. Trades the workers' memory against rounds.
+_MOST_OPEN_PAIRS = 32
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A pair's support vectors, with the first class positive."""
+
+    numbers: Indices
+    coefficients: Floats
+    rows: Matrix
+    outcome: Outcomes
+
+
+class PairSolver:
+    """One pair's state, all of which survives the loss of a shard."""
+
+    def __init__(self, size: int, n_shards: int, plan: Plan, team: Any, control: Control) -> None:
+        self.size, self._n_shards, self._plan = size, n_shards, plan
+        self._team, self._control = team, control
+        self._core: Any = None
+        # The sources, in batches, and room for the number and the coefficient of each.
+        self._rows: list[Matrix] = []
+        self._count, self._numbers, self._beta = 0, np.empty(size, np.int64), np.empty(size)
+        self._kept: Indices = np.arange(0)  # The last block's free variables, newest first.
+        self._summary = Summary(-np.inf, np.inf, 0.0, size, 0.0)
+        self._certain: Extremes = (-np.inf, np.inf)
+        self._totals = np.zeros(0)
+
+    def solve(self) -> _Dialogue[Solution]:
+        """Go on from the coefficients so far, with shards that are new."""
+        yield from self._restore()
+        core, offers = self._core, None
+        while True:
+            if core.audit_due():
+                if (yield from self._audit()):
+                    return self._solution(Status.CONVERGED)
+                offers = None
+            if core.out_of_updates():
+                return (yield from self._give_up(Status.MAX_ITER))
+            if core.updates() and self._control.seconds_left() < self._summary.seconds_to_wake:
+                return (yield from self._give_up(Status.MAX_TIME))
+            if core.promotion_due():
+                yield from self._wake()
+                yield from self._refresh(support=True, promote=True)
+                core.note_promotion()
+                offers = None
+                continue
+            if core.stalled():
+                return (yield from self._give_up(Status.STALLED))
+            offers = offers or (yield from self._step(None))
+            offers = yield from self._step(self._solve_block(offers))
+
+    def _restore(self) -> _Dialogue[None]:
+        traits = yield ("traits",)
+        if self._core is None:
+            # Any row may become a source on any shard, so float32 must hold them all.
+            common = all(each[0] for each in traits), *traits[0][1:]
+            self._core = solvers.Coordinator(common, self.size, self._plan, self._team)
+        sources, rows = np.arange(self._count), stack(self._rows) if self._rows else None
+        moves = Moves(self._numbers[sources], sources, self._beta[sources], rows)
+        self._observe((yield "restore", moves, self._core.single()))
+
+    def _observe(self, summaries: Sequence[Summary]) -> None:
+        self._summary = Summary.join(summaries)
+        self._core.observe(self._summary[:2], self._summary.squared_norm)
+        self._control.report(self._core.gap())
+
+    def _step(self, moves: Moves | None) -> _Dialogue[list[Offer]]:
+        size = max(_FEWEST_VARIABLES, _BLOCK_FACTOR * self._core.block_size())
+        size = min(size, _MOST_VARIABLES - 2 * self._n_shards)
+        self._kept = self._kept[: size // 2]
+        wanted = (size - len(self._kept)) // self._n_shards
+        offers = yield "step", self._summary[:2], moves, self._kept, wanted
+        self._observe([offer.summary for offer in offers])
+        return offers
+
+    def _solve_block(self, offers: list[Offer]) -> Moves:
+        """Solve the block that the shards offer, and take on its moves."""
+        block = Block(*map(np.concatenate, zip(*(offer.block for offer in offers), strict=True)))
+        sources, beta, count = block.sources, block.beta.copy(), self._count
+        new, rows = np.flatnonzero(sources == NO_SOURCE), None
+        if len(new):
+            rows = stack([offer.rows for offer in offers])
+            self._core.set_sources(rows, count)
+            sources[new] = count + np.arange(len(new))
+        self._core.solve(sources, block, beta, self._summary.active)
+
+        moved = beta != block.beta
+        # Of the rows that were offered, only those that moved are kept.
+        rows = rows[moved[new]] if rows is not None and moved[new].any() else None
+        if rows is not None:
+            self._core.set_sources(rows, count)
+            self._rows.append(rows)
+            self._count += rows.shape[0]
+            sources[new[moved[new]]] = np.arange(count, self._count)
+        moves = Moves(block.numbers[moved], sources[moved], beta[moved], rows)
+        self._numbers[moves.sources], self._beta[moves.sources] = moves.numbers, moves.coefficients
+
+        free = block.numbers[(block.lower < beta) & (beta < block.upper)]
+        newcomers = free[~np.isin(free, self._kept)]
+        self._kept = np.concatenate([newcomers, self._kept[np.isin(self._kept, free)]])
+        return moves
+
+    def _wake(self) -> _Dialogue[None]:
+        summaries, certain, totals = zip(*(yield ("wake",)), strict=True)
+        self._observe(summaries)
+        self._certain = max(top for top, _ in certain), min(bottom for _, bottom in certain)
+        self._totals = np.sum(totals, axis=0)
+
+    def _refresh(self, support: bool, promote: bool = False) -> _Dialogue[None]:
+        """Make the extremes those of float64; with `support`, the objective too. Wake first."""
+        claimed = self._core.gap()
+        summaries, totals = zip(*(yield "refresh", self._certain, support, promote), strict=True)
+        self._observe(summaries)
+        self._core.note_refresh(claimed)
+        self._totals = np.sum(totals, axis=0)
+
+    def _audit(self) -> _Dialogue[bool]:
+        yield from self._wake()
+        if not self._core.refresh_pays():
+            return False
+        yield from self._refresh(support=self._core.blurred(self._totals))
+        return self._core.met()
+
+    def _give_up(self, status: Status) -> _Dialogue[Solution]:
+        yield from self._wake()
+        yield from self._refresh(support=status != Status.MAX_TIME)
+        return self._solution(Status.CONVERGED if self._core.met() else status)
+
+    def _solution(self, status: Status) -> Solution:
+        quadratic, linear, free_slope, free_count = self._totals[:4]
+        ends = [end for end in self._summary[:2] if np.isfinite(end)]
+        intercept = free_slope / free_count if free_count else np.mean(ends or [0.0])
+        gap, updates = self._core.gap(), self._core.updates()
+        results = [intercept, 0.0, gap, quadratic, quadratic / 2 - linear, updates, status]
+        used = np.flatnonzero(self._beta[: self._count])
+        rows = stack(self._rows)[used] if self._rows else None
+        outcome = Outcomes(*np.array(results, dtype=np.float64)[:, None])
+        return Solution(self._numbers[used], self._beta[used], rows, outcome)
+
+
+def solve_pairs(
+    shards: Shards, sizes: dict[Pair, int], plan: Plan, control: Control
+) -> dict[Pair, Solution]:
+    """Solve each pair of classes, given its rows in all. `plan` has the whole cache of a worker."""
+    # The open pairs hold at most twice the rows of the data.
+    room = 2 * int(shards.census.counts.sum()) // max(1, *sizes.values())
+    room = min(room, len(sizes), _MOST_OPEN_PAIRS)
+    plan, team = replace(plan, cache_size=plan.cache_size / room), solvers.SharedTeam(control)
+    waiting, open_pairs, solved = iter(sizes), dict[Pair, PairSolver](), dict[Pair, Solution]()
+
+    def attempt() -> None:
+        shards.open(PairShards, plan)
+        dialogues: dict[Pair, _Dialogue[Solution]] = {}
+        requests: dict[Pair, Request] = {}
+        while len(solved) < len(sizes):
+            for pair in itertools.islice(waiting, room - len(open_pairs)):
+                open_pairs[pair] = PairSolver(sizes[pair], len(shards), plan, team, control)
+            for pair, solver in open_pairs.items():
+                if pair not in dialogues:
+                    dialogues[pair] = solver.solve()
+                    requests[pair] = next(dialogues[pair])
+            asked = {pair: sizes[pair] for pair in requests}
+            replies = shards.ask("work", asked, list(requests.values()))
+            for pair, *answers in zip(asked, *replies, strict=True):
+                try:
+                    requests[pair] = dialogues[pair].send(answers)
+                except StopIteration as end:
+                    solved[pair] = end.value
+                    del open_pairs[pair], dialogues[pair], requests[pair]
+
+    shards.persevere(attempt)
+    return {pair: solved[pair] for pair in sizes}

@@ -1,0 +1,125 @@
+"""The kernel classifier on shards."""
+
+import itertools
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from fastsvm import svm
+from fastsvm._arguments import check_arguments
+from fastsvm._base import atomic, public
+from fastsvm._control import Control
+from fastsvm._inputs import Indices, Matrix
+from fastsvm.dask._base import DOCS, OnCluster
+from fastsvm.dask._chunks import stack
+from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
+from fastsvm.dask._pair_solver import Solution, solve_pairs
+from fastsvm.dask._shards import Shards
+from fastsvm.svm._kernel_space import COMPILED_KERNELS, Frame, scale_gamma
+from fastsvm.svm._one_vs_one import Expansion, SortedRows
+from fastsvm.svm._smo import MOST_UPDATES, KernelSolver, Outcomes
+
+
+@public("fastsvm.dask", **DOCS)
+class SVC(OnCluster, svm.SVC):
+    """`fastsvm.SVC` on a Dask array, solved exactly and certified over all rows.
+
+    Each worker keeps its rows and their gradient, and offers its violators. The client solves that
+    block and sends back the rows that moved. The objective, the arguments and the attributes are
+    the same, with one attribute more. A precomputed or callable kernel, ``C=inf``,
+    ``probability=True`` and ``warm_start=True`` raise.
+
+    {n_jobs}
+    ``cache_size`` is for each worker too.
+
+    Attributes
+    ----------
+    {traffic}
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from fastsvm.dask import SVC
+    >>> X = da.from_array([[-2, -1], [-1, -1], [1, 1], [2, 1]], chunks=2)
+    >>> with Client(n_workers=2, dashboard_address=None):
+    ...     SVC().fit(X, [0, 0, 1, 1]).predict(X).compute()
+    array([0, 0, 1, 1])
+    """
+
+    _local = svm.SVC
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a Dask array of dense or CSR chunks. A row of weight k counts as k copies."""
+        check_arguments(self, self._rules)
+        self._refuse("kernel", self.kernel not in COMPILED_KERNELS, f"Use {COMPILED_KERNELS}.")
+        self._refuse("C", np.isinf(self.C), "Use a finite C.")
+        self._refuse("probability", self.probability, "Calibrate to_local() on held-out rows.")
+        self._refuse("warm_start", self.warm_start, "Leave it False.")
+        with Control.for_fit(self) as control, self._shards(X, y, sample_weight) as shards:
+            census = shards.census
+            labels = census.one_row_each(self.class_weight)
+            rows = (SortedRows.of(labels).sizes * census.counts).tolist()
+            self.classes_, self.class_weight_ = labels.classes, labels.class_weight
+            plan = Plan(
+                *shards.persevere(lambda: self._fix_kernel(shards)),
+                C=float(self.C),
+                class_weight=labels.class_weight,
+                tol=float(self.tol),
+                max_updates=min(int(self.max_iter), MOST_UPDATES),
+                shrinking=bool(self.shrinking),
+                cache_size=float(self.cache_size),
+            )
+            pairs = itertools.combinations(range(len(rows)), 2)
+            sizes = {(a, b): rows[a] + rows[b] for a, b in pairs}
+            solutions = solve_pairs(shards, sizes, plan, control)
+        self._store_solutions(solutions, plan.frame, census.size)
+        return self
+
+    def _fix_kernel(self, shards: Shards) -> tuple[Any, Frame]:
+        """Resolve gamma over all rows. Any shard's frame will do, as long as all use the same."""
+        shards.open(Surveyor)
+        if self.kernel == "linear":
+            self._gamma = 0.0
+        elif self.gamma == "scale":
+            moments = shards.total("moments", shards.ask("origin")[0])
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._gamma = scale_gamma(moments, self.n_features_in_)
+        else:
+            self._gamma = float(1 / self.n_features_in_ if self.gamma == "auto" else self.gamma)
+        self._kernel, self._coef0, self._degree = self.kernel, float(self.coef0), int(self.degree)
+        return self._function(), shards.ask("frame", self._function())[0]
+
+    def _store_solutions(self, solutions: dict[Pair, Solution], frame: Frame, n_rows: int) -> None:
+        """Store the model as a local fit on the support vectors alone would, then renumber them."""
+        parts = list(solutions.values())
+        sides = [(pair, part.coefficients > 0) for pair, part in solutions.items()]
+        numbers, first, places = np.unique(
+            np.concatenate([part.numbers for part in parts]), return_index=True, return_inverse=True
+        )
+        codes = np.concatenate([np.where(positive, a, b) for (a, b), positive in sides])[first]
+        order = np.argsort(codes, kind="stable")
+        expansion = Expansion(
+            outputs=np.concatenate([np.where(positive, b - 1, a) for (a, b), positive in sides]),
+            rows=np.argsort(order)[places],
+            values=np.concatenate([part.coefficients for part in parts]),
+        )
+        kept = SortedRows(order, codes[order], np.ones(len(order)), np.bincount(codes))
+        vectors = _distinct_rows(parts, first, self.n_features_in_)
+        outcomes = Outcomes.join([part.outcome for part in parts])
+        solver = cast(KernelSolver, SimpleNamespace(frame=frame))
+        self._store_pairs(vectors, solver, kept, [expansion], outcomes)
+        self.support_ = numbers[self.support_].astype(np.int32 if n_rows < 2**31 else np.int64)
+        self.shape_fit_ = n_rows, self.n_features_in_
+        self._bounds = np.full(len(parts), float(self.C))
+        self.probA_, self.probB_ = np.empty((2, 0))
+        self._certify(outcomes)
+
+
+def _distinct_rows(parts: Sequence[Solution], positions: Indices, n_features: int) -> Matrix:
+    """Return the rows at these positions among all the pairs' support vectors."""
+    rows = [part.rows for part in parts if part.rows is not None]
+    return stack(rows)[positions] if rows else np.empty((0, n_features))
