@@ -27,16 +27,16 @@ MB = 2**20
 MOST_REPEATS = 25
 
 
-def _resident_mb(field: str) -> float:
+def resident_mb(field: str) -> float:
     status = Path("/proc/self/status").read_text()
     return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) / 1024
 
 
-def _reset_peak() -> float:
+def reset_peak() -> float:
     # Freed but resident heap would let a call use memory unseen.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
-    return _resident_mb("VmRSS")
+    return resident_mb("VmRSS")
 
 
 class Probe:
@@ -55,14 +55,14 @@ class Probe:
         """
         if self._cap is not None:
             self.note(**{stage: self._cap}, capped=stage)
-        before = _reset_peak()
+        before = reset_peak()
         # The alarm's default action ends the process even inside compiled code.
         signal.setitimer(signal.ITIMER_REAL, self._cap or 0)
         start = time.perf_counter()
         result = call()
         times = [time.perf_counter() - start]
         signal.setitimer(signal.ITIMER_REAL, 0)
-        peak = _resident_mb("VmHWM") - before
+        peak = resident_mb("VmHWM") - before
         for _ in range(min(math.floor(self._repeat_seconds / times[0]), MOST_REPEATS) - 1):
             start = time.perf_counter()
             call()

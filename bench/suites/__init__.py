@@ -12,6 +12,7 @@ _NAMES = [
     "corners",
     "latency",
     "threads",
+    "cluster",
     "probability",
     "linear",
     "linear_scaling",
