@@ -196,9 +196,11 @@ def test_each_worker_holds_its_share_of_the_rows_on_its_own_threads(client, monk
 
 
 @every_estimator
-def test_the_docstring_example_runs(name, client, monkeypatch):
-    monkeypatch.setattr("distributed.Client", lambda **options: client.as_current())
-    (example,) = doctest.DocTestFinder(recurse=False).find(getattr(fastsvm.dask, name), globs={})
+def test_the_docstring_example_runs(name, client):
+    # The shared cluster stands in for the example's own.
+    text = getattr(fastsvm.dask, name).__doc__.replace(">>> from distributed import Client", "")
+    names = {"Client": lambda **options: client.as_current()}
+    example = doctest.DocTestParser().get_doctest(text, names, name, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
 
