@@ -42,6 +42,8 @@ class Kernel {
  public:
   struct Traits {
     bool has_single = false;      // Float32 tiles are available.
+    bool symmetric = false;       // Target i is source i, and K(i, j) is K(j, i) to the last bit.
+    bool slow_load = false;       // Loading targets costs as much as a hundred sources.
     bool relative_error = false;  // The rounding bound is a multiple of the computed value.
     double single_error = 0;      // The float32 rounding bound of a typical value.
     double cost = 0;              // About how many cycles one row of a tile takes.

@@ -16,10 +16,21 @@ constexpr Index kSourcesPerCheck = 64 * kTileRows;
 // Filled rows are read in runs of this many tiles, long enough for the hardware to prefetch.
 constexpr Index kRunTiles = 16;
 constexpr double kReadCycles = 16;
+// The tasks of accumulate_within(). Each holds a sum for every row.
+constexpr Index kMostStripes = 32;
 
 // How many targets make a task, given the cycles for one tile's worth of them.
 Index task_size(double cycles) {
   return kTileLanes * static_cast<Index>(std::ceil(kTaskCycles / (cycles + kTileLanes)));
+}
+
+// Asks for a tile's destination, which lies all over a large cache, while the tile is computed.
+template <class T>
+void prefetch(T* const* rows, Index count) {
+  for (Index r = 0; r < count; ++r) {
+    for (Index lane = 0; lane < kTileLanes; lane += 64 / sizeof(T))
+      __builtin_prefetch(rows[r] + lane, 1);
+  }
 }
 
 }  // namespace
@@ -100,6 +111,9 @@ Tiler<T>& KernelMatrix::load(int slot, Span<const Index> targets) {
 template <class T>
 void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
   if (sources.empty()) return;
+  if (traits_.slow_load && traits_.symmetric && 2 * sources.size() < targets.size()) {
+    return fill_transposed(targets, sources, out);
+  }
   const auto all = map_sources(sources);
   const Index grain = task_size(traits_.cost * static_cast<double>(all.size()));
   team_.run_ranges(targets.size(), grain, [&](Index first, Index last, int slot) {
@@ -109,10 +123,37 @@ void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T*
         const auto some = all.slice(s, kTileRows);
         T* rows[kTileRows];
         for (Index r = 0; r < some.size(); ++r) rows[r] = out[s + r] + t;
+        if (traits_.costly()) prefetch(rows, some.size());
         tiler.compute(some, rows);
       }
     }
   });
+}
+
+// Loads the few sources as lanes, and streams the many targets against them.
+template <class T>
+void KernelMatrix::fill_transposed(Span<const Index> targets, Span<const Index> sources,
+                                   T* const* out) {
+  const auto all = map_sources(targets);
+  const Index pieces = ceil_div(all.size(), kSourcesPerCheck);
+  const Index piece = round_up(ceil_div(all.size(), pieces), kTileRows);
+  const Index loads = ceil_div(sources.size(), kTileLanes), width = ceil_div(sources.size(), loads);
+  team_.run(ceil_div(sources.size(), width) * pieces, [&](Index task, int slot) {
+    const Index s = task / pieces * width, first = task % pieces * piece;
+    const auto lanes = sources.slice(s, width);
+    Tiler<T>& tiler = load<T>(slot, lanes);
+    Tile<T> tile;
+    for (Index t = first; t < std::min(first + piece, all.size()); t += kTileRows) {
+      const auto some = all.slice(t, kTileRows);
+      tiler.compute(some, tile.rows);
+      for (Index lane = 0; lane < lanes.size(); ++lane) {
+        for (Index r = 0; r < some.size(); ++r) out[s + lane][t + r] = tile.rows[r][lane];
+      }
+    }
+  });
+  for (Index s = 0; s < sources.size(); ++s) {
+    std::fill(out[s] + all.size(), out[s] + round_up(all.size(), kTileLanes), T(0));
+  }
 }
 
 template <class T>
@@ -160,6 +201,41 @@ void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>
       }
     }
   });
+}
+
+void KernelMatrix::accumulate_within(const Moves& moves, double* values) {
+  const auto all = map_sources(moves.sources);
+  const Index count = all.size(), grain = task_size(traits_.cost * static_cast<double>(count));
+  const Index stripes = std::min(kMostStripes, ceil_div(count, grain));
+  std::vector<double> sums(stripes * count);
+  const auto& ops = simd::tile_ops(0.0);
+  team_.run(stripes, [&](Index stripe, int slot) {
+    double* const own = &sums[stripe * count];
+    Tile<double> tile;
+    for (Index t = stripe * kTileLanes; t < count; t += stripes * kTileLanes) {
+      const auto lanes = Span<const Index>(moves.sources).slice(t, kTileLanes);
+      Tiler<double>& tiler = load<double>(slot, lanes);
+      alignas(64) double partial[kTileLanes] = {};
+      double mirrored[kTileRows];
+      for (Index s = t; s < count; s += kTileRows) {
+        if ((s - t) % kSourcesPerCheck == 0) team_.monitor().check();
+        const auto some = all.slice(s, kTileRows);
+        tiler.compute(some, tile.rows);
+        ops.weigh(tile.rows, 0, &moves.weights[s], 1,
+                  {static_cast<int>(some.size()), static_cast<int>(lanes.size())}, partial);
+        // Sources beyond the lanes, which are then all in use, get the same values transposed.
+        const Index first = std::max<Index>(t + kTileLanes - s, 0);
+        if (first >= some.size()) continue;
+        ops.measure(simd::Measure::kProduct, &moves.weights[t], tile.rows[first],
+                    some.size() - first, kTileLanes, mirrored);
+        for (Index r = first; r < some.size(); ++r) own[s + r] += mirrored[r - first];
+      }
+      for (Index lane = 0; lane < lanes.size(); ++lane) own[t + lane] += partial[lane];
+    }
+  });
+  for (Index stripe = 0; stripe < stripes; ++stripe) {
+    for (Index k = 0; k < count; ++k) values[moves.sources[k]] += sums[stripe * count + k];
+  }
 }
 
 template void KernelMatrix::fill(Span<const Index>, Span<const Index>, float* const*);

@@ -48,6 +48,10 @@ class KernelMatrix {
   void accumulate(Span<const Index> targets, const Moves& moves, Sums sums,
                   const T* const* filled = nullptr);
 
+  // Adds Σ weight·K(i, source) over the moves to values[i], for each i among those same sources,
+  // in float64. It computes each pair once, and needs a symmetric kernel.
+  void accumulate_within(const Moves& moves, double* values);
+
  private:
   template <class T>
   class Weights;
@@ -56,6 +60,8 @@ class KernelMatrix {
   Span<const Index> map_sources(Span<const Index> sources);
   template <class T>
   Tiler<T>& load(int slot, Span<const Index> targets);
+  template <class T>
+  void fill_transposed(Span<const Index> targets, Span<const Index> sources, T* const* out);
   template <class T>
   void accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
                          const T* const* filled);

@@ -38,6 +38,8 @@ class PointKernel : public Kernel {
     const Space& space = targets_.singles.space();
     const double slack = space.slack<float>(space.typical);
     Traits traits;
+    traits.symmetric = &targets_ == &sources_;
+    traits.slow_load = space.sparse && targets_.singles.columns() > Space::kNarrow;
     traits.relative_error = space.by_distance();
     traits.single_error = slack * slack;
     traits.has_single = targets_.singles.all_fit() && traits.single_error > kLeastError;

@@ -9,7 +9,7 @@ namespace fastsvm {
 namespace {
 
 // A distance taken from norms and a pairing loses digits in proportion to the norms. In float64, a
-// source whose bias is beyond this has its distances to nearby targets taken directly instead.
+// row whose bias is beyond this has its distances to nearby rows taken directly instead.
 constexpr double kFarBias = -4096;
 
 }  // namespace
@@ -29,7 +29,12 @@ void PointTiler<T>::load(Span<const Index> targets) {
     loaded_[lane] = targets[std::min(lane, lanes_ - 1)];
     bias_[lane] = targets_.bias(loaded_[lane]);
   }
-  space_.sparse ? scatter() : pack();
+  if (sizeof(T) == sizeof(double)) least_bias_ = *std::min_element(bias_, bias_ + lanes_);
+  if (space_.sparse) {
+    sparse_panel_ = scatter_(targets_, targets);
+  } else {
+    pack();
+  }
 }
 
 template <class T>
@@ -41,44 +46,12 @@ void PointTiler<T>::pack() {
 }
 
 template <class T>
-void PointTiler<T>::scatter() {
-  slots_.resize(targets_.columns());
-  for (std::int32_t column : used_columns_) slots_[column] = 0;
-  Index entries = 0;
-  for (int lane = 0; lane < lanes_; ++lane) entries += targets_.sparse(loaded_[lane]).size;
-  used_columns_.resize(std::min(entries, targets_.columns()) + 1);
-
-  std::int32_t used = 0;
-  for (int lane = 0; lane < lanes_; ++lane) {
-    const auto row = targets_.sparse(loaded_[lane]);
-    for (Index k = 0; k < row.size; ++k) {
-      std::int32_t& slot = slots_[row.columns[k]];
-      used_columns_[used] = row.columns[k];
-      used += slot == 0;
-      slot = slot == 0 ? used : slot;
-    }
-  }
-  used_columns_.resize(used);
-
-  const Index size = (Index{used} + 1) * kTileLanes;
-  if (size > panel_.capacity()) panel_.reserve(size + size / 2);
-  std::fill_n(panel_.data(), size, T(0));
-  for (int lane = 0; lane < lanes_; ++lane) {
-    const auto row = targets_.sparse(loaded_[lane]);
-    for (Index k = 0; k < row.size; ++k) {
-      panel_[Index{slots_[row.columns[k]]} * kTileLanes + lane] = row.values[k];
-    }
-  }
-}
-
-template <class T>
 void PointTiler<T>::pair(Span<const Index> sources) {
   const simd::Extent extent{static_cast<int>(sources.size()), lanes_};
   if (space_.sparse) {
     simd::SparseRow<T> rows[kTileRows];
     for (int r = 0; r < extent.rows; ++r) rows[r] = sources_.sparse(sources[r]);
-    ops_.pair_sparse(space_.pairing(), rows, panel_.data(), slots_.data(), extent,
-                     pairings_.values);
+    ops_.pair_sparse(space_.pairing(), rows, sparse_panel_, extent, pairings_.values);
     return;
   }
   const T* rows[kTileRows];
@@ -97,7 +70,8 @@ void PointTiler<T>::compute(Span<const Index> sources, T* const* out) {
   ops_.link(link_, pairings_.values, bias, bias_, {count, lanes_}, out);
   if constexpr (sizeof(T) == sizeof(double)) {
     for (int r = 0; r < count; ++r) {
-      if (bias[r] < kFarBias) link_far_row(sources[r], pairings_.rows[r], out[r]);
+      if (std::min(bias[r], least_bias_) < kFarBias)
+        link_far_row(sources[r], pairings_.rows[r], out[r]);
     }
   }
 }
@@ -107,6 +81,7 @@ void PointTiler<T>::link_far_row(Index source, const T* pairings, T* out) {
   // Exponents below −kNegligible give values that no sum notices; kDoubt covers their own error.
   constexpr double kNegligible = 100, kDoubt = 1e-9;
   for (int lane = 0; lane < lanes_; ++lane) {
+    if (std::min(sources_.bias(source), bias_[lane]) >= kFarBias) continue;
     const double biases = sources_.bias(source) + bias_[lane];
     if (link_.scale * pairings[lane] + biases < kDoubt * biases - kNegligible) continue;
     out[lane] = static_cast<T>(std::exp(-space_.gamma * distance(loaded_[lane], source)));

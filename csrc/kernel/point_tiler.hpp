@@ -1,10 +1,9 @@
 // Tiles computed from features, in dense or sparse arithmetic.
 #pragma once
 
-#include <vector>
-
 #include "kernel/kernel.hpp"
 #include "kernel/points.hpp"
+#include "kernel/scatter.hpp"
 
 namespace fastsvm {
 
@@ -20,7 +19,6 @@ class PointTiler final : public Tiler<T> {
 
  private:
   void pack();
-  void scatter();
   void pair(Span<const Index> sources);
   void link_far_row(Index source, const T* pairings, T* out);
   double distance(Index target, Index source) const;
@@ -34,11 +32,11 @@ class PointTiler final : public Tiler<T> {
   int lanes_ = 0;
   Index loaded_[kTileLanes];
   alignas(64) T bias_[kTileLanes];
+  T least_bias_ = 0;
   Tile<T> pairings_;
   Buffer<T> panel_;
-  // Sparse arithmetic: the panel's row for each column. Row 0, all zeros, serves unused columns.
-  std::vector<std::int32_t> slots_;
-  std::vector<std::int32_t> used_columns_;
+  Scatter<T> scatter_;
+  simd::SparsePanel<T> sparse_panel_{};
 };
 
 }  // namespace fastsvm

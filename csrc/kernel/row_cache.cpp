@@ -34,6 +34,18 @@ std::vector<Index> RowCache::assign_slots(Span<const Index> sources) {
   return fresh;
 }
 
+void RowCache::touch(Team& team) {
+  constexpr Index kPage = 4096, kHugePage = 512 * kPage;
+  const Index needed = length(owners_) * row_bytes_, first = touched_bytes_;
+  if (needed <= first) return;
+  touched_bytes_ = std::min(round_up(needed, kHugePage), storage_.capacity());
+  // A problem that fits in one huge page may need little of it.
+  if (needed < kHugePage) return;
+  team.run_ranges(touched_bytes_ - first, kHugePage, [&](Index begin, Index end, int) {
+    for (Index at = begin; at < end; at += kPage) storage_[first + at] = std::byte{};
+  });
+}
+
 template <class T>
 void RowCache::narrow(Span<const Index> positions) {
   const Index old_stride = row_bytes_ / Index{sizeof(T)};

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/buffer.hpp"
+#include "base/team.hpp"
 #include "kernel/kernel.hpp"
 
 namespace fastsvm {
@@ -24,7 +25,9 @@ class RowCache {
     ranks_.clear();
     row_bytes_ = row_bytes<T>(width);
     // Pages that no row reaches are never touched, and cost nothing.
-    storage_.reserve(bytes_ / row_bytes_ < sources ? bytes_ : row_bytes_ * sources);
+    const Index wanted = bytes_ / row_bytes_ < sources ? bytes_ : row_bytes_ * sources;
+    if (wanted > storage_.capacity()) touched_bytes_ = 0;
+    storage_.reserve(wanted);
   }
 
   // How many rows fit.
@@ -45,6 +48,10 @@ class RowCache {
     for (Index s = 0; s < sources.size(); ++s) rows[s] = row<T>(slot_of_[sources[s]]);
     return fresh;
   }
+
+  // Faults in the pages of newly claimed rows, each on one thread. Filling a row takes all threads,
+  // which would otherwise wait for one another at every new page.
+  void touch(Team& team);
 
   void retire(Index source) {
     if (slot_of_[source] != kNone) ranks_[slot_of_[source]] = kRetired + clock_;
@@ -73,6 +80,7 @@ class RowCache {
   const Index bytes_;
   Buffer<std::byte> storage_;
   Index row_bytes_ = 1;
+  Index touched_bytes_ = 0;
   Index clock_ = 0;
   std::vector<Index> slot_of_;         // By source.
   std::vector<Index> owners_, ranks_;  // By slot.

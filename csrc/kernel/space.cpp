@@ -76,8 +76,6 @@ double Space::slack(RowSize row) const {
 
 double Space::cost(Index columns) const {
   constexpr double kLinkCycles = 50, kFeatureCycles = 4;
-  // Beyond this many columns a sparse panel leaves the first-level cache and is slower to read.
-  constexpr Index kNarrow = 256;
   const bool scattered = sparse && columns > kNarrow;
   const double passes = kind == KernelKind::kLaplacian ? 2 : 1;
   return kLinkCycles + kFeatureCycles * typical.terms * (scattered ? 3 : passes);

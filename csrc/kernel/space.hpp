@@ -47,6 +47,8 @@ struct Space {
   double slack(RowSize row) const;
   static constexpr double kErrorFloor = 0x1p-79;
 
+  // Up to this many columns, a sparse panel has a row for each and is quick to read.
+  static constexpr Index kNarrow = 320;
   // About how many cycles one row of a float32 tile takes.
   double cost(Index columns) const;
 };

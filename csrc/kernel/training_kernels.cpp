@@ -36,7 +36,11 @@ class GramKernel final : public Kernel {
     }
   }
 
-  Traits traits() const override { return {false, false, 0, /*cost=*/2 * kTileLanes}; }
+  Traits traits() const override {
+    Traits traits;
+    traits.cost = 2 * kTileLanes;
+    return traits;
+  }
   Slack slack(Precision) const override { return {slack_, slack_}; }
   std::unique_ptr<Tiler<float>> tiler(float) const override { return nullptr; }
   std::unique_ptr<Tiler<double>> tiler(double) const override {

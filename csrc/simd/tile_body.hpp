@@ -130,36 +130,77 @@ void pair_dense(Pairing pairing, const T* const* sources, const T* panel, Index 
   pair(sources, panel, depth, extent, tile);
 }
 
+// Pairs `count` entries of a source with kVectors of lanes, whose values locate(entry, lane) finds.
+template <class T, Pairing kPairing, int kVectors, class Locate>
+FASTSVM_INLINE void pair_entries(const T* values, Index count, bool resume, T* out,
+                                 const Locate& locate) {
+  Vec<T> sums[kVectors];
+  FASTSVM_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = resume ? load(out + v * kLanes<T>) : Vec<T>{};
+  for (Index k = 0; k < count; ++k) {
+    const Vec<T> x = splat(values[k]);
+    FASTSVM_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[v] = add_pairing<T, kPairing>(sums[v], x, load(locate(k, v * kLanes<T>)));
+    }
+  }
+  FASTSVM_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(out + v * kLanes<T>, sums[v]);
+}
+
+template <class T>
+inline constexpr int kSparseVectors = kTileLanes / kLanes<T> < 8 ? kTileLanes / kLanes<T> : 8;
+
 template <class T, Pairing kPairing>
-void pair_sparse_as(const SparseRow<T>* sources, const T* panel, const std::int32_t* slots,
-                    Extent extent, T* tile) {
-  constexpr int kVectors = kTileLanes / kLanes<T> < 8 ? kTileLanes / kLanes<T> : 8;
-  for (int lane = 0; lane < extent.lanes; lane += kVectors * kLanes<T>) {
+void pair_narrow(const SparseRow<T>* sources, SparsePanel<T> panel, Extent extent, T* tile) {
+  for (int lane = 0; lane < extent.lanes; lane += kSparseVectors<T> * kLanes<T>) {
+    const T* values = panel.values + lane;
     for (int r = 0; r < extent.rows; ++r) {
       const SparseRow<T> row = sources[r];
-      Vec<T> sums[kVectors] = {};
-      for (Index k = 0; k < row.size; ++k) {
-        const T* z = panel + Index{slots[row.columns[k]]} * kTileLanes + lane;
-        const Vec<T> x = splat(row.values[k]);
-        FASTSVM_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          sums[v] = add_pairing<T, kPairing>(sums[v], x, load(z + v * kLanes<T>));
-        }
+      pair_entries<T, kPairing, kSparseVectors<T>>(
+          row.values, row.size, false, tile + r * kTileLanes + lane,
+          [&](Index k, int at) { return values + Index{row.columns[k]} * kTileLanes + at; });
+    }
+  }
+}
+
+// Finding a column's values takes three dependent reads, each likely to miss the cache. Short loops
+// of their own let many of those overlap, and drop the columns that no target uses.
+template <class T, Pairing kPairing>
+void pair_wide(const SparseRow<T>* sources, SparsePanel<T> panel, Extent extent, T* tile) {
+  constexpr Index kRun = 256;
+  std::int32_t slots[kRun];
+  Segments segments[kRun];
+  T values[kRun];
+  for (int r = 0; r < extent.rows; ++r) {
+    const SparseRow<T> row = sources[r];
+    for (Index first = 0; first == 0 || first < row.size; first += kRun) {
+      const Index size = row.size - first < kRun ? row.size - first : kRun;
+      for (Index k = 0; k < size; ++k) slots[k] = panel.slots[row.columns[first + k]];
+      Index count = 0;
+      for (Index k = 0; k < size; ++k) {
+        segments[count] = panel.segments[slots[k]];
+        values[count] = row.values[first + k];
+        count += slots[k] != 0;
       }
-      FASTSVM_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        store(tile + r * kTileLanes + lane + v * kLanes<T>, sums[v]);
+      for (int lane = 0; lane < extent.lanes; lane += kSparseVectors<T> * kLanes<T>) {
+        pair_entries<T, kPairing, kSparseVectors<T>>(
+            values, count, first > 0, tile + r * kTileLanes + lane, [&](Index k, int at) {
+              const auto* offsets = segments[k].offsets + lane / kSegmentLanes;
+              return panel.values + offsets[at / kSegmentLanes] + at % kSegmentLanes;
+            });
       }
     }
   }
 }
 
 template <class T>
-void pair_sparse(Pairing pairing, const SparseRow<T>* sources, const T* panel,
-                 const std::int32_t* slots, Extent extent, T* tile) {
-  const auto pair = pairing == Pairing::kProduct ? pair_sparse_as<T, Pairing::kProduct>
-                                                 : pair_sparse_as<T, Pairing::kOverlap>;
-  pair(sources, panel, slots, extent, tile);
+void pair_sparse(Pairing pairing, const SparseRow<T>* sources, SparsePanel<T> panel, Extent extent,
+                 T* tile) {
+  constexpr Pairing kProduct = Pairing::kProduct, kOverlap = Pairing::kOverlap;
+  const auto product = panel.slots ? pair_wide<T, kProduct> : pair_narrow<T, kProduct>;
+  const auto overlap = panel.slots ? pair_wide<T, kOverlap> : pair_narrow<T, kOverlap>;
+  (pairing == kProduct ? product : overlap)(sources, panel, extent, tile);
 }
 
 // out[r][lane] = value(tile[r][lane], r, lane), a vector at a time.

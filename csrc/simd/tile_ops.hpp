@@ -46,6 +46,20 @@ struct SparseRow {
   Index size;
 };
 
+// Sparse targets, column by column. A narrow panel is simply columns × kTileLanes. In a wide one
+// most of that would be zeros, so a column is cut into segments, and all the empty segments are the
+// one at offset 0. That keeps the panel in the second-level cache.
+inline constexpr int kSegmentLanes = 16;
+struct Segments {
+  std::uint32_t offsets[kTileLanes / kSegmentLanes];
+};
+template <class T>
+struct SparsePanel {
+  const T* values;
+  const std::int32_t* slots;  // By column, its entry in `segments`. Null if the panel is narrow.
+  const Segments* segments;
+};
+
 // The part of a tile in use. The loops may compute, read and write lanes up to kTileLanes.
 struct Extent {
   int rows, lanes;
@@ -60,9 +74,7 @@ struct TileOps {
   // Pairs dense sources with a packed panel. `sources` holds an even number of valid rows.
   void (*pair_dense)(Pairing, const T* const* sources, const T* panel, Index depth, Extent,
                      T* tile);
-  // Pairs sparse sources with a panel whose row slots[c] holds the targets' values in column c.
-  void (*pair_sparse)(Pairing, const SparseRow<T>* sources, const T* panel,
-                      const std::int32_t* slots, Extent, T* tile);
+  void (*pair_sparse)(Pairing, const SparseRow<T>* sources, SparsePanel<T>, Extent, T* tile);
   // Writes the kernel values of the tile's row r to out[r], which may be that row.
   void (*link)(const Link<T>&, const T* tile, const T* source_bias, const T* target_bias, Extent,
                T* const* out);

@@ -81,6 +81,7 @@ void Gradient::accumulate_cached(const Moves& moves) {
     fresh_rows.push_back(rows[s]);
     fresh_sources.push_back(moves.sources[s]);
   }
+  cache_.touch(kernel_.team());
   kernel_.fill<T>(active_, fresh_sources, fresh_rows.data());
   seconds_ += kernel_.team().monitor().elapsed() - start;
   values_ += static_cast<double>(active_.size() * fresh_sources.size());
@@ -152,21 +153,38 @@ double Gradient::seconds_to_wake() const {
 }
 
 void Gradient::refresh(Span<const Index> rows) {
-  Moves all;
-  for (Index s = 0; s < length(coefficients_); ++s) {
-    if (coefficients_[s] != 0) all.add(s, coefficients_[s]);
+  // Rows that are also sources share their values with one another.
+  Moves all, shared, others;
+  std::vector<Index> plain;
+  for (Index row : rows) {
+    sums_.value[row] = 0;
+    const bool is_source = kernel_.traits().symmetric && coefficients_[row] != 0;
+    is_source ? shared.add(row, coefficients_[row]) : plain.push_back(row);
   }
-  for (Index row : rows) sums_.value[row] = 0;
-  kernel_.accumulate<double>(rows, all, sums_);
+  for (Index s = 0, next = 0; s < length(coefficients_); ++s) {
+    if (coefficients_[s] == 0) continue;
+    all.add(s, coefficients_[s]);
+    if (next < shared.size() && shared.sources[next] == s) {
+      ++next;
+    } else {
+      others.add(s, coefficients_[s]);
+    }
+  }
+  kernel_.accumulate<double>(plain, all, sums_);
+  kernel_.accumulate<double>(shared.sources, others, sums_);
+  kernel_.accumulate_within(shared, sums_.value);
   for (Index row : rows) sums_.error[row] = 0;
 }
 
 template <class T>
 void Gradient::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
   if (!caches_) return kernel_.fill<T>(targets, sources, out);
-  std::vector<Index> missing, positions;
+  // Reading each cached row in order lets the hardware prefetch it.
+  std::vector<std::pair<Index, Index>> places;
+  for (Index t = 0; t < targets.size(); ++t) places.emplace_back(position_[targets[t]], t);
+  std::sort(places.begin(), places.end());
+  std::vector<Index> missing;
   std::vector<T*> missing_out;
-  for (Index target : targets) positions.push_back(position_[target]);
   for (Index s = 0; s < sources.size(); ++s) {
     if (cache_.find<T>(sources[s])) continue;
     missing.push_back(sources[s]);
@@ -177,7 +195,8 @@ void Gradient::fill(Span<const Index> targets, Span<const Index> sources, T* con
   kernel_.team().run_ranges(sources.size(), kRowsPerTask, [&](Index first, Index last, int) {
     for (Index s = first; s < last; ++s) {
       const T* row = cache_.find<T>(sources[s]);
-      for (Index t = 0; row && t < length(positions); ++t) out[s][t] = row[positions[t]];
+      if (!row) continue;
+      for (const auto& [position, t] : places) out[s][t] = row[position];
     }
   });
 }

@@ -44,7 +44,7 @@ class Gradient {
   // About how long wake() would take.
   double seconds_to_wake() const;
 
-  // Evaluates these rows from scratch in float64. No row may be parked.
+  // Evaluates these ascending rows from scratch in float64. No row may be parked.
   void refresh(Span<const Index> rows);
 
   // KernelMatrix::fill for active rows, served from the cache where possible.

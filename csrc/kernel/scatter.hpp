@@ -1,0 +1,28 @@
+// Scatters a tile's sparse targets into a panel that sparse sources can be streamed against.
+#pragma once
+
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "kernel/points.hpp"
+
+namespace fastsvm {
+
+template <class T>
+class Scatter {
+ public:
+  // The result holds until the next call.
+  simd::SparsePanel<T> operator()(const Points<T>& points, Span<const Index> rows) {
+    return points.columns() <= Space::kNarrow ? narrow(points, rows) : wide(points, rows);
+  }
+
+ private:
+  simd::SparsePanel<T> narrow(const Points<T>& points, Span<const Index> rows);
+  simd::SparsePanel<T> wide(const Points<T>& points, Span<const Index> rows);
+
+  Buffer<T> values_;
+  std::vector<std::int32_t> slots_, used_columns_;
+  std::vector<simd::Segments> segments_;
+};
+
+}  // namespace fastsvm
