@@ -5,6 +5,7 @@
 #pragma once
 
 #include "simd/block_body.hpp"
+#include "simd/factor_body.hpp"
 #include "simd/linear_body.hpp"
 #include "simd/ops.hpp"
 #include "simd/tile_body.hpp"
@@ -21,6 +22,7 @@ constexpr Ops kOps = {
     tile_ops<double>(),           //
     block_ops<float>(),           //
     block_ops<double>(),          //
+    factor_ops(),                 //
     linear_ops(),                 //
 };
 

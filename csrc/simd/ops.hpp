@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/block_ops.hpp"
+#include "simd/factor_ops.hpp"
 #include "simd/linear_ops.hpp"
 #include "simd/tile_ops.hpp"
 
@@ -13,6 +14,7 @@ struct Ops {
   TileOps<double> tile64;
   BlockOps<float> block32;
   BlockOps<double> block64;
+  FactorOps factor;
   LinearOps linear;
 };
 

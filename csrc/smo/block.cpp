@@ -9,8 +9,12 @@
 namespace fastsvm {
 namespace {
 
-// Pair updates between two checks for an interruption.
-constexpr Index kUpdatesPerCheck = 4096;
+// Pair updates, for each variable, between two chances for Newton's method or an interruption.
+constexpr Index kUpdatesPerRun = 2;
+// Newton's method runs once pair updates have cost this many of its factorisations, and may then
+// take this many times what they cost. That bounds the loss where it does not help.
+constexpr double kNewtonWait = 1;
+constexpr double kNewtonBudget = 10;
 
 }  // namespace
 
@@ -86,12 +90,18 @@ Index BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, Blo
   // A block whose own gap is already below the floor still makes progress.
   const double gap = std::min(std::max(stop.floor / state_.unit, stop.ratio), 0.9);
   Index updates = 0;
+  const double update_cycles = 100 + sizeof(T) * static_cast<double>(rows_.size()) / 3;
+  double credit = 0;
   for (;;) {
-    const Index most = std::min(kUpdatesPerCheck, stop.updates - updates);
+    const Index most = std::min(kUpdatesPerRun * length(rows_), stop.updates - updates);
     const simd::PairRun run = simd::block_ops(T()).update_pairs(state_, gap, most);
     updates += run.updates;
     if (run.finished || updates == stop.updates || monitor.expired()) break;
     monitor.check();
+    credit += update_cycles * static_cast<double>(run.updates);
+    if (credit < kNewtonWait * newton_.prepare(state_)) continue;
+    newton_.descend(state_, kNewtonBudget * credit, monitor);
+    credit = 0;
   }
   for (Index v = 0; v < variables.size(); ++v) variables[v].beta = beta_[places_[v]];
   return updates;

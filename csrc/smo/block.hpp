@@ -7,6 +7,7 @@
 #include "base/buffer.hpp"
 #include "base/monitor.hpp"
 #include "simd/block_ops.hpp"
+#include "smo/face_newton.hpp"
 
 namespace fastsvm {
 
@@ -45,6 +46,7 @@ class BlockSolver {
   std::vector<Index> rows_;    // By place.
   std::vector<double> beta_, lower_, upper_;
   Buffer<T> kernel_, vectors_;
+  FaceNewton<T> newton_;
   double largest_diagonal_ = 0;
 };
 
