@@ -87,6 +87,8 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
         raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
     if weights.min() < 0:
         raise ValueError(f"sample_weight must not be negative; got {weights.min():g}.")
+    if weights.max() > np.finfo(float).max / n_rows:
+        raise ValueError(f"sample_weight is too large to sum in float64; got {weights.max():g}.")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; at least one weight must be above.")
     return weights

@@ -11,6 +11,8 @@ namespace fastsvm {
 using simd::kTileLanes;
 using simd::kTileRows;
 
+class LinearProduct;
+
 enum class Precision { kSingle, kDouble };
 
 // One thread's means of computing tiles. A value depends only on its target and its source, never
@@ -43,13 +45,16 @@ class Kernel {
   struct Traits {
     bool has_single = false;      // Float32 tiles are available.
     bool symmetric = false;       // Target i is source i, and K(i, j) is K(j, i) to the last bit.
+    bool linear = false;          // linear_product() is available.
     bool slow_load = false;       // Loading targets costs as much as a hundred sources.
     bool relative_error = false;  // The rounding bound is a multiple of the computed value.
     double single_error = 0;      // The float32 rounding bound of a typical value.
+    double typical = 0;           // The size of a typical K(x, x).
     double cost = 0;              // About how many cycles one row of a tile takes.
 
-    // Worth caching. Cheaper values are recomputed faster than main memory gives them back.
+    // Cheaper values are recomputed faster than main memory gives them back.
     bool costly() const { return cost > 400; }
+    bool cached() const { return costly() && !linear; }
   };
   // The factors of the rounding bound: see Space::slack.
   struct Slack {
@@ -61,6 +66,7 @@ class Kernel {
   virtual Slack slack(Precision precision) const = 0;
   virtual std::unique_ptr<Tiler<float>> tiler(float) const = 0;
   virtual std::unique_ptr<Tiler<double>> tiler(double) const = 0;
+  virtual std::unique_ptr<LinearProduct> linear_product() const = 0;
 };
 
 }  // namespace fastsvm

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernel/linear_product.hpp"
 #include "kernel/space.hpp"
 #include "simd/ops.hpp"
 
@@ -160,6 +161,7 @@ template <class T>
 void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sums sums,
                               const T* const* filled) {
   if (moves.size() == 0) return;
+  if (traits_.linear) return accumulate_linear(targets, moves, sums);
   const Weights<T> weights(*this, moves, sums);
   if (filled) return accumulate_filled(targets, weights, filled);
   const auto all = map_sources(moves.sources);
@@ -176,6 +178,25 @@ void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sum
         weights.weigh(tile.rows, 0, s, lanes.size(), partial);
       }
       weights.commit(lanes, partial);
+    }
+  });
+}
+
+void KernelMatrix::accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums) {
+  const auto product = kernel_.linear_product();
+  const Kernel::Slack slack = kernel_.slack(Precision::kDouble);
+  double mass = 0;
+  for (Index s = 0; s < moves.size(); ++s) {
+    if (s % kSourcesPerCheck == 0) team_.monitor().check();
+    product->add(mapped(moves.sources[s]), moves.weights[s]);
+    mass += std::abs(moves.weights[s]) * slack.sources[mapped(moves.sources[s])];
+  }
+  // The slack allows for a sum over one tile of sources, and this one is over all of them.
+  mass *= 1 + static_cast<double>(moves.size()) / kTileRows;
+  team_.run_ranges(targets.size(), task_size(4 * traits_.cost), [&](Index first, Index last, int) {
+    for (Index i : targets.slice(first, last - first)) {
+      sums.value[i] += product->at(mapped(i));
+      sums.error[i] += slack.targets[mapped(i)] * mass;
     }
   });
 }

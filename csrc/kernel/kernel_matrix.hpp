@@ -62,6 +62,7 @@ class KernelMatrix {
   Tiler<T>& load(int slot, Span<const Index> targets);
   template <class T>
   void fill_transposed(Span<const Index> targets, Span<const Index> sources, T* const* out);
+  void accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums);
   template <class T>
   void accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
                          const T* const* filled);

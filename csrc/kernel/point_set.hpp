@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernel/kernel.hpp"
+#include "kernel/linear_product.hpp"
 #include "kernel/point_tiler.hpp"
 #include "kernel/points.hpp"
 
@@ -40,6 +41,8 @@ class PointKernel : public Kernel {
     Traits traits;
     traits.symmetric = &targets_ == &sources_;
     traits.slow_load = space.sparse && targets_.singles.columns() > Space::kNarrow;
+    traits.linear = space.kind == KernelKind::kLinear;
+    traits.typical = space.diagonal(space.typical);
     traits.relative_error = space.by_distance();
     traits.single_error = slack * slack;
     traits.has_single = targets_.singles.all_fit() && traits.single_error > kLeastError;
@@ -54,6 +57,9 @@ class PointKernel : public Kernel {
   }
   std::unique_ptr<Tiler<double>> tiler(double) const override {
     return std::make_unique<PointTiler<double>>(targets_.doubles, sources_.doubles);
+  }
+  std::unique_ptr<LinearProduct> linear_product() const override {
+    return std::make_unique<LinearProduct>(targets_.doubles, sources_.doubles);
   }
 
  private:

@@ -35,6 +35,11 @@ simd::Link<T> Space::link() const {
 
 double Space::bias(RowSize row) const { return by_distance() ? -gamma * kLog2E * row.norm : 0; }
 
+double Space::diagonal(RowSize row) const {
+  if (kind == KernelKind::kLinear) return row.norm;
+  return kind == KernelKind::kPoly ? std::pow(gamma * row.norm + std::abs(coef0), degree) : 1;
+}
+
 template <class T>
 double Space::slack(RowSize row) const {
   constexpr bool kSingle = sizeof(T) == 4;

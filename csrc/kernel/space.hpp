@@ -40,6 +40,9 @@ struct Space {
   // A row's term in the exponent of a distance kernel.
   double bias(RowSize row) const;
 
+  // A bound on |K(x, x)|.
+  double diagonal(RowSize row) const;
+
   // The rounding bound. With s = slack<T>, a term w·K(x, z) of a sum computed by tiles of T is off
   // by at most |w|·s(x)·s(z), times the computed K(x, z) if by_distance(), plus kErrorFloor·|w|.
   // Infinite if T cannot hold the row. docs/certificate.md derives it.

@@ -1,5 +1,6 @@
 #include "kernel/training_kernels.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -31,14 +32,20 @@ class GramKernel final : public Kernel {
       : gram_(gram), rows_(rows.begin(), rows.end()) {
     // The values are exact. This only marks for re-evaluation the rows whose sums may have drifted.
     constexpr double kDrift = 1e-12;
+    std::vector<double> diagonal;
     for (Index row : rows_) {
-      slack_.push_back(std::sqrt(kDrift * std::abs(gram_.row(row)[row * gram_.col_stride])));
+      diagonal.push_back(std::abs(gram_.row(row)[row * gram_.col_stride]));
+      slack_.push_back(std::sqrt(kDrift * diagonal.back()));
     }
+    const auto median = diagonal.begin() + length(diagonal) / 2;
+    std::nth_element(diagonal.begin(), median, diagonal.end());
+    typical_ = *median;
   }
 
   Traits traits() const override {
     Traits traits;
     traits.cost = 2 * kTileLanes;
+    traits.typical = typical_;
     return traits;
   }
   Slack slack(Precision) const override { return {slack_, slack_}; }
@@ -46,6 +53,7 @@ class GramKernel final : public Kernel {
   std::unique_ptr<Tiler<double>> tiler(double) const override {
     return std::make_unique<Reader>(*this);
   }
+  std::unique_ptr<LinearProduct> linear_product() const override { return nullptr; }
 
  private:
   class Reader final : public Tiler<double> {
@@ -73,6 +81,7 @@ class GramKernel final : public Kernel {
   const DenseView<Stored> gram_;
   const std::vector<Index> rows_;
   std::vector<double> slack_;
+  double typical_;
 };
 
 }  // namespace

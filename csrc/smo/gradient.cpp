@@ -19,7 +19,7 @@ Gradient::Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
       rows_(rows),
       coefficients_(std::move(coefficients)),
       precision_(kernel.traits().has_single ? Precision::kSingle : Precision::kDouble),
-      caches_(kernel.traits().costly()),
+      caches_(kernel.traits().cached()),
       active_(rows),
       recorded_(coefficients_.size()) {
   for (double c : coefficients_) squared_norm_ += c * c;
@@ -98,7 +98,8 @@ void Gradient::set(const Moves& coefficients) {
 bool Gradient::jump(const Moves& coefficients) {
   const Moves changes = record(coefficients);
   if (changes.size() == 0) return true;
-  const Index step = round_up(kJumpValues / changes.size() + 1, 16 * kTileLanes);
+  const Index step =
+      kernel_.traits().linear ? rows_ : round_up(kJumpValues / changes.size() + 1, 16 * kTileLanes);
   for (Index first = 0; first < rows_; first += step) {
     if (first > 0 && kernel_.team().monitor().expired()) {
       std::fill(sums_.error + first, sums_.error + rows_, kInfinity);
@@ -154,11 +155,12 @@ double Gradient::seconds_to_wake() const {
 
 void Gradient::refresh(Span<const Index> rows) {
   // Rows that are also sources share their values with one another.
+  const bool shares = kernel_.traits().symmetric && !kernel_.traits().linear;
   Moves all, shared, others;
   std::vector<Index> plain;
   for (Index row : rows) {
     sums_.value[row] = 0;
-    const bool is_source = kernel_.traits().symmetric && coefficients_[row] != 0;
+    const bool is_source = shares && coefficients_[row] != 0;
     is_source ? shared.add(row, coefficients_[row]) : plain.push_back(row);
   }
   for (Index s = 0, next = 0; s < length(coefficients_); ++s) {

@@ -53,14 +53,18 @@ double Schedule::goal() const {
   return has_margin() ? options_.tol * extremes_.margin() : options_.margin_floor;
 }
 
+double Schedule::resolution() const {
+  const double level = std::max(std::abs(extremes_.middle(0)), std::abs(extremes_.middle(1)));
+  return 0x1p-53 * (traits_.typical * norm_ + 2 * level);
+}
+
 double Schedule::noise() const { return single_ ? kNoiseShare * traits_.single_error * norm_ : 0; }
 
 // Aiming below the goal by the noise lets the first audit pass. Where the noise leaves no room for
 // that, a second one is certain, and the first may as well come early.
 double Schedule::aim() const {
   if (refreshed_) return goal();
-  if (noise() > 0.8 * goal())
-    return std::max(goal(), std::min(noise(), kRefinableGoals * goal()));
+  if (noise() > 0.8 * goal()) return std::max(goal(), std::min(noise(), kRefinableGoals * goal()));
   return std::max(goal() - 2 * noise(), goal() / 3);
 }
 

@@ -42,6 +42,8 @@ class Schedule {
   Index updates() const { return updates_; }
   bool out_of_updates() const { return updates_ == options_.max_updates; }
 
+  // About the rounding of a float64 slope. No smaller gap can be told from zero, or certified.
+  double resolution() const;
   // The usual float32 error of a slope. It only steers; the certificate rests on the bound.
   double noise() const;
   // The gap is small enough for an audit in float64 to be likely to confirm it.

@@ -121,7 +121,7 @@ class Solver {
     const Index active = gradient_.active().size(), moving = free_count_ + schedule_.block_size();
     if (!options_.shrinking || active <= schedule_.block_size()) return false;
     const Kernel::Traits& traits = workspace_.matrix.traits();
-    return !traits.costly() || gradient_.any_parked() ||
+    return !traits.cached() || gradient_.any_parked() ||
            moving * active * (schedule_.single() ? 4 : 8) > options_.cache_bytes ||
            kReadCycles * static_cast<double>(moves_) > traits.cost * static_cast<double>(moving);
   }
@@ -184,12 +184,12 @@ class Solver {
       result.multipliers[group] = by_middle ? schedule_.extremes().middle(group)
                                             : totals.free_slope[group] / totals.free_count[group];
     }
-    result.gap = schedule_.gap();
+    result.gap = std::max(schedule_.gap(), schedule_.resolution());
     result.quadratic = totals.quadratic;
     result.objective = totals.quadratic / 2 - totals.linear;
     result.updates = schedule_.updates();
-    const bool marginless = status == Status::kConverged && !schedule_.has_margin();
-    result.status = marginless ? Status::kStalled : status;
+    const bool proven = schedule_.has_margin() && result.gap <= schedule_.goal();
+    result.status = status == Status::kConverged && !proven ? Status::kStalled : status;
     return result;
   }
 

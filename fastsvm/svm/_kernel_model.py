@@ -1,5 +1,6 @@
 """A fitted kernel machine: its state, and its predictions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,15 @@ from fastsvm.svm._kernel_space import (
     Frame,
     KernelFunction,
     choose_frame,
+    used_columns,
     without_empty_columns,
 )
 from fastsvm.svm._pairs import by_pair, count_votes
 
 # Up to this many rows, preparing the support vectors for tiles would cost more than it saves.
 _FEW_ROWS = 16
+# Decisions held at once where only a summary of each row's is wanted.
+_BLOCK_DECISIONS = 1 << 21
 _KINDS = {name: kind for kind, name in enumerate(COMPILED_KERNELS)}
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -105,7 +109,13 @@ class KernelModel(Estimator):
         if self._kernel != "linear":
             return
         weights = by_pair(dual_coef, self.n_support_)
-        self._coef = weights @ self.support_vectors_
+        (narrow,) = without_empty_columns(self.support_vectors_)
+        self._coef = coef = weights @ narrow
+        if narrow is not self.support_vectors_:
+            parts = coef.data, used_columns(self.support_vectors_)[coef.indices], coef.indptr
+            self._coef = sp.csr_matrix(parts, (coef.shape[0], vectors.shape[1]))
+        if sparse:
+            self._coef.sort_indices()
         if frame is not None and len(frame.columns):
             # Summing centred rows keeps the digits that a large offset would cancel.
             shifted = self.support_vectors_[:, frame.columns]
@@ -141,6 +151,8 @@ class KernelModel(Estimator):
         if "support_" not in state:
             check_is_fitted(self, "support_")
         if self._kernel == "callable":
+            if not callable(self.kernel):
+                raise ValueError("This model was fitted with a callable kernel; refit, or restore it.")
             if hasattr(X, "shape"):
                 validate_data(self, X, reset=False, skip_check_array=True)
             shape = count_rows(X), len(self.support_)
@@ -180,14 +192,21 @@ class KernelModel(Estimator):
 
     def _decisions(self, X: Any) -> Floats:
         """Return the decision of each subproblem in each row, signed as `dual_coef_` is."""
-        X = self._check_rows(X)
+        return self._decide(self._check_rows(X))
+
+    def _summarise(self, X: Matrix, summary: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+        """Apply `summary` to the decisions of checked rows, a block of rows at a time."""
+        step = max(2 * _FEW_ROWS, _BLOCK_DECISIONS // len(self.intercept_))
+        if X.shape[0] <= step:
+            return summary(self._decide(X))
+        blocks = (X[first : first + step] for first in range(0, X.shape[0], step))
+        return np.concatenate([summary(self._decide(block)) for block in blocks])
+
+    def _decide(self, X: Matrix) -> Floats:
         if self._is_compiled():
             out = np.empty((X.shape[0], len(self.intercept_)))
             self._evaluate(X, out, 1.0)
             return out
-        return self._decisions_by_product(X)
-
-    def _decisions_by_product(self, X: Matrix) -> Floats:
         if self._kernel == "linear":
             X, coef = without_empty_columns(X, self._coef)
             sums = X @ coef.T
@@ -207,7 +226,7 @@ class KernelModel(Estimator):
             out = np.empty(X.shape[0], np.int64)
             self._evaluate(X, out, orientation)
             return out
-        first_wins = orientation * self._decisions_by_product(X) > 0
-        if len(self.n_support_) <= 2:
-            return (~first_wins[:, 0]).astype(np.int64)
-        return count_votes(first_wins, len(self.n_support_)).argmax(axis=1)
+        n_classes = len(self.n_support_)
+        if n_classes <= 2:
+            return (orientation * self._decide(X)[:, 0] <= 0).astype(np.int64)
+        return self._summarise(X, lambda values: count_votes(values > 0, n_classes).argmax(axis=1))

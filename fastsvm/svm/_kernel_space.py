@@ -20,6 +20,8 @@ _SPARSE_DENSITY = 0.3
 _BLOCK_ENTRIES = 1 << 15
 # The core keeps four bytes a column for each thread. Beyond this width, empty columns are dropped.
 _WIDEST = 1 << 20
+# Below this, gamma="scale" would overflow the kernel.
+_LEAST_VARIANCE = 1e-290
 
 
 class KernelFunction(NamedTuple):
@@ -90,11 +92,16 @@ def choose_frame(X: Matrix, rows: Indices, function: KernelFunction, balanced: b
     )
 
 
+def used_columns(*matrices: Matrix) -> Indices:
+    """Return the columns that `without_empty_columns` keeps: at least one."""
+    return np.unique(np.concatenate([[0], *(X.indices for X in matrices)]))
+
+
 def without_empty_columns(*matrices: Matrix) -> tuple[Matrix, ...]:
     """Drop the columns that none of some very wide sparse matrices uses. No kernel notices."""
     if matrices[0].shape[1] <= _WIDEST or not all(sp.issparse(X) for X in matrices):
         return matrices
-    used = np.unique(np.concatenate([[0], *(X.indices for X in matrices)]))
+    used = used_columns(*matrices)
     return tuple(
         sp.csr_matrix((X.data, np.searchsorted(used, X.indices), X.indptr), (X.shape[0], len(used)))
         for X in matrices
@@ -130,6 +137,8 @@ def scale_gamma(moments: Floats, n_features: int) -> float:
     variance = moments[2] / moments[0] - (moments[1] / moments[0]) ** 2
     if not np.isfinite(variance):
         raise ValueError('The variance of X overflows float64 in gamma="scale". Scale X down.')
+    if variance < _LEAST_VARIANCE and moments[1:].any():
+        raise ValueError('X is too small: its variance underflows in gamma="scale". Scale X up.')
     return float(1 / (n_features * variance)) if variance > 0 else 1.0
 
 

@@ -1,5 +1,6 @@
 """What SVC and NuSVC share: a subproblem for each pair of classes, votes and probabilities."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -128,35 +129,50 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         last = self._last_solution(len(y))
         if last is not None and not np.array_equal(self.classes_, labels.classes):
             last = None
-        self.classes_, self.class_weight_ = labels.classes, labels.class_weight
         solver = self._open_solver(X, kept.rows, weights, control)
-        folds = (
-            stratified_folds(kept.codes, seed_of(self.random_state)) if self.probability else None
-        )
+        self.classes_, self.class_weight_ = labels.classes, labels.class_weight
 
+        def solve(batch: PairBatch) -> tuple[PairBatch, PairFits]:
+            before = None
+            if last is not None:
+                before = self._orientation() * last[batch.outputs, kept.rows[batch.rows]]
+            return batch, self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
+
+        solved = map(solve, pair_batches(kept.sizes))
+        self._certify(*self._assemble(X, solver, kept, weights, solved))
+        if self.probability and self.converged_ and control.expired():
+            warn_unconverged(
+                f"{type(self).__name__} reached max_time while fitting the folds of "
+                "probability=True, so its probabilities may be overconfident. Allow more time."
+            )
+
+    def _assemble(
+        self,
+        X: Any,
+        solver: KernelSolver,
+        kept: SortedRows,
+        sample_weight: Floats,
+        solved: Iterable[tuple[PairBatch, PairFits]],
+    ) -> tuple[Outcomes, str | None]:
+        """Calibrate the solved pairs and store them as the model; return how they ended, and why."""
+        folds = None
+        if self.probability:
+            folds = stratified_folds(kept.codes, seed_of(self.random_state))
         expansions, outcomes, bounds, sigmoids, cause = [], [], [], [], None
-        for batch in pair_batches(kept.sizes):
-            rows = kept.rows[batch.rows] if last is not None or folds is not None else None
-            before = None if last is None else self._orientation() * last[batch.outputs, rows]
-            fits = self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
+        for batch, fits in solved:
             expansions.append(Expansion.of(batch, fits.iterate.coefficients))
             outcomes.append(fits.outcomes)
             bounds.append(fits.bounds)
             cause = cause or fits.cause
             if folds is not None:
                 scores = held_out_decisions(solver, fits, folds[batch.rows])
-                sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights[rows], batch.starts))
-
+                weights = sample_weight[kept.rows[batch.rows]]
+                sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
         ended = Outcomes.join(outcomes)
         self._store_pairs(X, solver, kept, expansions, ended)
         self._bounds = np.concatenate(bounds)
         self.probA_, self.probB_ = np.hstack(sigmoids) if sigmoids else np.empty((2, 0))
-        self._certify(ended, cause)
-        if self.probability and self.converged_ and control.expired():
-            warn_unconverged(
-                f"{type(self).__name__} reached max_time while fitting the folds of "
-                "probability=True, so its probabilities may be overconfident. Allow more time."
-            )
+        return ended, cause
 
     def _store_pairs(
         self,
@@ -190,12 +206,12 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         Two classes give one value a row, positive for ``classes_[1]``. More give a column for each
         class ("ovr") or each pair ("ovo", positive for the pair's first class).
         """
-        decisions = self._decisions(X)
-        if len(self.classes_) == 2:
-            return decisions[:, 0]
+        X, n_classes = self._check_rows(X), len(self.classes_)
+        if n_classes == 2:
+            return self._decide(X)[:, 0]
         if self.decision_function_shape == "ovo":
-            return decisions
-        return one_vs_rest(decisions, len(self.classes_))
+            return self._decide(X)
+        return self._summarise(X, lambda decisions: one_vs_rest(decisions, n_classes))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class that wins the most pairs in each row."""
@@ -205,7 +221,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         if n_classes > 2 and self.break_ties:
             winners = self.decision_function(X).argmax(axis=1)
         elif n_classes > 2 and self._tie_order is not None:
-            votes = count_votes(self._decisions(X) > 0, n_classes)
+            votes = self._summarise(self._check_rows(X), lambda d: count_votes(d > 0, n_classes))
             winners = self._tie_order[votes[:, self._tie_order].argmax(axis=1)]
         else:
             winners = self._winners(X, -1.0 if n_classes == 2 else 1.0)
@@ -214,13 +230,13 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     @available_if(_wants_probability)
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class in each row. Needs ``probability=True``."""
-        decisions = self._decisions(X)
+        X = self._check_rows(X)
         if not len(self.probA_):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        pairwise = pair_probabilities(self._orientation() * decisions, self.probA_, self.probB_)
-        return couple(pairwise, len(self.classes_))
+        A, B = self._orientation() * self.probA_, self.probB_
+        return self._summarise(X, lambda d: couple(pair_probabilities(d, A, B), len(self.classes_)))
 
     @available_if(_wants_probability)
     def predict_log_proba(self, X: Any) -> Floats:
