@@ -1,6 +1,7 @@
 """What the estimators on a cluster share: lazy prediction, scoring, and the way back."""
 
 import copy
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -24,22 +25,23 @@ traffic_ : dict
 }
 
 
-def _apply(X: Any, model: Any, method: str, empty: Any) -> Any:
-    return getattr(model, method)(X) if X.shape[0] else empty
+def _apply(X: Any, model: bytes, method: str, empty: Any) -> Any:
+    return getattr(pickle.loads(model), method)(X) if X.shape[0] else empty
 
 
-def _tally(model: Any, X: Any, y: Any, weights: Any) -> Floats:
+def _tally(model: bytes, X: Any, y: Any, weights: Any) -> Floats:
     """Return the weight of a chunk's rightly predicted rows, and that of all its rows."""
     if not X.shape[0] or (weights is not None and not np.any(weights)):
         return np.zeros(2)
     weights = check_weights(weights, X.shape[0])
-    return weights.sum() * np.array([model.score(X, y, weights), 1.0])
+    return weights.sum() * np.array([pickle.loads(model).score(X, y, weights), 1.0])
 
 
 class OnCluster:
     """Comes before an ordinary classifier, `_local`, among the bases of its Dask version."""
 
     _local: ClassVar[type]
+    _most_shards: ClassVar[int | None] = None
     n_features_in_: int
 
     def to_local(self) -> Any:
@@ -73,13 +75,14 @@ class OnCluster:
         return model
 
     def _for_tasks(self) -> Any:
-        """Return the local model as one key of a graph. A task may use one thread."""
+        """Return the pickled local model as one key of a graph. A task may use one thread."""
         model = self._as_local()
         if hasattr(model, "n_jobs"):
             model.n_jobs = 1
         # Data frames, which `set_output` may ask for, are no chunks of an array.
         model._sklearn_output_config = {"transform": "default"}
-        return dask.delayed(model, pure=False, traverse=False)
+        # Dask's own serialisation may leave the arrays unaligned, which the core refuses.
+        return dask.delayed(pickle.dumps(model), pure=False, traverse=False)
 
     def _by_chunk(self, method: str, X: Any) -> Any:
         model = self._as_local()
@@ -113,7 +116,7 @@ class OnCluster:
     @contextmanager
     def _shards(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Shards]:
         n_jobs = getattr(self, "n_jobs", None)
-        with Shards(Chunks(X, y, sample_weight), self._local, n_jobs) as shards:
+        with Shards(Chunks(X, y, sample_weight), self._local, n_jobs, self._most_shards) as shards:
             self._see_features(shards.census)
             yield shards
             self.traffic_ = shards.traffic

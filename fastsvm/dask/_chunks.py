@@ -95,7 +95,7 @@ def _blocks_beside(X: da.Array, name: str, values: Any) -> list[Any]:
 def stack(matrices: Sequence[Matrix]) -> Matrix:
     """Join matrices from top to bottom. The result is CSR if any of them is."""
     if len(matrices) == 1:
-        return matrices[0]
+        return canonical(matrices[0])  # What Dask has carried between workers may be unaligned.
     if any(sp.issparse(X) for X in matrices):
         return canonical(sp.vstack([sp.csr_matrix(X) for X in matrices], format="csr"))
     return np.concatenate(matrices)

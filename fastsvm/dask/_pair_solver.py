@@ -38,6 +38,8 @@ _Dialogue: TypeAlias = Generator[Request, list[Any], _Result]
 _BLOCK_FACTOR = 2
 _FEWEST_VARIABLES = 512
 _MOST_VARIABLES = 1984
+# Every shard needs a few places in each block.
+MOST_SHARDS = 256
 # Pairs of classes that share a message. Trades the workers' memory against rounds.
 _MOST_OPEN_PAIRS = 32
 

@@ -142,7 +142,9 @@ class Shards:
     `open` and `ask` may only be called inside `persevere`.
     """
 
-    def __init__(self, chunks: Chunks, estimator: type, n_jobs: int | None) -> None:
+    def __init__(
+        self, chunks: Chunks, estimator: type, n_jobs: int | None, most: int | None = None
+    ) -> None:
         self._client = client = current_client()
         self._chunks, self._estimator, self._n_jobs = chunks, estimator, n_jobs
         with recomputable():
@@ -153,7 +155,7 @@ class Shards:
         starts = np.cumsum([0, *(part.size for part in parts)])
         self._placings = list(map(_Placing, starts.tolist(), checksums))
         self._suspects: set[str] = set()  # Workers that have lost a shard.
-        self._groups = _deal([part.counts.sum() for part in parts], len(self._workers(1)))
+        self._groups = _deal([part.counts.sum() for part in parts], len(self._workers(1)[:most]))
         self._seats: dict[int, _Seat] = {}
         self.traffic = {"rounds": 0, "bytes_sent": 0, "bytes_received": 0, "recoveries": 0}
 

@@ -15,7 +15,7 @@ from fastsvm._inputs import Indices, Matrix
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
-from fastsvm.dask._pair_solver import Solution, solve_pairs
+from fastsvm.dask._pair_solver import MOST_SHARDS, Solution, solve_pairs
 from fastsvm.dask._shards import Shards
 from fastsvm.svm._kernel_space import COMPILED_KERNELS, Frame, scale_gamma
 from fastsvm.svm._one_vs_one import Expansion, SortedRows
@@ -50,6 +50,7 @@ class SVC(OnCluster, svm.SVC):
     """
 
     _local = svm.SVC
+    _most_shards = MOST_SHARDS
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -64,6 +64,17 @@ def test_arguments_mean_what_they_do_locally(name, arguments):
     assert_same_optimum(model, local, X, y, 2.0 * np.ones(120))
 
 
+@pytest.mark.parametrize("name", ["SVC", "LinearSVC"])
+def test_a_large_chunk_may_move_to_another_worker(name, client):
+    # It arrives as a view into a message, at any offset.
+    X, y = blobs(4000, d=40, sep=1)
+    with dask.annotate(workers=[min(client.nthreads())]):
+        rows = (chunked(X, [2000, 2000]) + 0).persist()
+    model, local = both(name)
+    assert_same_optimum(model.fit(rows, y), local, X, y)
+    assert model.score(rows, y) == local.score(X, y)
+
+
 def test_a_class_of_weight_zero_may_fill_a_shard():
     X, y = blobs(90, k=3, sep=1)
     X, y = X[np.argsort(y)], np.sort(y)
