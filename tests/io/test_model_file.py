@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from fitted_models import CASES, fit_case, outputs
 from mutation import mutants
 from numpy.testing import assert_array_equal
+from sklearn import model_selection
 from sklearn.covariance import ShrunkCovariance
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -77,6 +78,32 @@ def test_a_loaded_model_has_the_same_state_and_predicts_the_same_bits(path, case
         assert_same(outputs(restored, X[:1]), outputs(model, X[:1]))
 
 
+def through_a_file(value):
+    encoder = Encoder()
+    return decode(*unpack_archive(bytes(pack_archive(encoder.encode(value, ""), encoder.arrays))))
+
+
+@pytest.mark.parametrize(
+    "splitter",
+    [
+        model_selection.StratifiedKFold(3, shuffle=True, random_state=1),
+        model_selection.RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=1),
+        model_selection.ShuffleSplit(2, test_size=0.3, random_state=1),
+        model_selection.PredefinedSplit([0, 1, -1] * 20),
+        model_selection.LeaveOneOut(),
+    ],
+)
+def test_a_stored_splitter_makes_the_same_folds(splitter):
+    X, y = blobs()
+    assert_same(list(through_a_file(splitter).split(X, y)), list(splitter.split(X, y)))
+
+
+def test_values_that_json_lacks_are_kept():
+    masked = [np.ma.masked_array(np.array([1, 2], kind), [0, 1]) for kind in (float, object)]
+    value = [*masked, range(1, 9, 2), (-np.inf, np.nan, 2**70), np.array([[{"C": 1}, None]])]
+    assert_same(through_a_file(value), value)
+
+
 @pytest.mark.parametrize(
     "labels",
     [
@@ -89,12 +116,8 @@ def test_a_loaded_model_has_the_same_state_and_predicts_the_same_bits(path, case
     ],
 )
 def test_labels_keep_their_type(labels):
-    encoder = Encoder()
     value = [np.array(labels), np.array(labels)[0], {np.array(labels)[1]: 2}]
-    document, arrays = unpack_archive(
-        bytes(pack_archive(encoder.encode(value, ""), encoder.arrays))
-    )
-    assert_same(decode(document, arrays), value)
+    assert_same(through_a_file(value), value)
 
 
 def test_unusual_arguments_are_kept(path):

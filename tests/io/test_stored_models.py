@@ -1,0 +1,41 @@
+"""Models that earlier releases wrote must load for ever. See scripts/store_models.py."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from fastsvm._state import FORMAT_VERSION
+from fastsvm.io import load, save
+from fastsvm.io._checks import ESTIMATORS
+
+STORED = Path(__file__).parent / "stored"
+FILES = sorted([*STORED.glob("*/*.fastsvm"), *STORED.glob("*/*.pickle")])
+
+
+def test_every_format_and_every_estimator_is_guarded():
+    assert {file.parent.name for file in FILES} == {
+        f"format-{n + 1}" for n in range(FORMAT_VERSION)
+    }
+    assert {type(load(file)) for file in STORED.glob("*/*.fastsvm")} == set(ESTIMATORS.values())
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
+def test_a_stored_model_predicts_what_it_did(file, tmp_path):
+    model = load(file) if file.suffix == ".fastsvm" else pickle.loads(file.read_bytes())
+    with np.load(file.with_suffix(".npz")) as stored:
+        expected = dict(stored)
+    X = expected.pop("X")
+    if hasattr(model, "feature_names_in_"):
+        X = pytest.importorskip("pandas").DataFrame(X, columns=["größe", "b", "c"])
+    assert "predict" in expected
+    for method, values in expected.items():
+        if values.dtype.kind == "f":  # Another processor rounds sums in another order.
+            assert_allclose(getattr(model, method)(X), values, rtol=1e-10, atol=1e-10)
+        else:
+            assert_array_equal(getattr(model, method)(X), values)
+    assert type(clone(model)) is type(model)
+    save(model, tmp_path / "again")
