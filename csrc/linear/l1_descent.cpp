@@ -166,6 +166,7 @@ void descend_l1(const Matrix& columns, const Problems& problems, const Options& 
       descend(solver, options, solutions, k, team.monitor());
     });
   });
+  team.monitor().check();
 }
 
 }  // namespace fastsvm::linear
