@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -39,6 +38,10 @@ class _Fields:
         if not allowed.allows(value := self.get(name)):
             raise self.error(name, f"must be {allowed.words}; got {value!r:.80}")
         return value
+
+    def index(self, name: str, end: int) -> None:
+        if self.value(name, rule.integer(0)) >= end:
+            raise self.error(name, f"must be below {end}; got {self.held[name]}")
 
     def array(self, name: str, shape: _Shape, dtype: Any = np.float64, sparse: bool = False) -> Any:
         return self.check(name, self.get(name), shape, dtype, sparse)
@@ -165,9 +168,7 @@ def _linear_discriminant(fields: _Fields) -> None:
         _linear_classifier(fields)
         fields.finite("xbar_", (d,))
         fields.optional("covariance_", (d, d))
-        axes = range(fields.finite("scalings_", (d, None)).shape[1] + 1)
-        within = rule.Rule(lambda v: isinstance(v, Integral) and v in axes, f"in {axes}")
-        fields.value("_n_features_out", within)
+        fields.index("_n_features_out", fields.finite("scalings_", (d, None)).shape[1] + 1)
 
 
 def _quadratic_discriminant(fields: _Fields) -> None:
@@ -185,9 +186,24 @@ def _quadratic_discriminant(fields: _Fields) -> None:
                 fields.check(name, item, each, np.float64)
 
 
+def _search(fields: _Fields) -> None:
+    best = fields.value("best_estimator_", rule.Rule(lambda v: type(v) is fastsvm.SVC, "an SVC"))
+    check_model(best)
+    for name in ("classes_", "n_features_in_", "feature_names_in_"):
+        if not np.array_equal(np.asarray(fields.held.get(name)), np.asarray(vars(best).get(name))):
+            raise fields.error(name, "differs from that of best_estimator_")
+    fields.certificate(len(best.intercept_))
+    results = fields.value("cv_results_", rule.Rule(lambda v: isinstance(v, dict), "a dict"))
+    cells = len(results.get("params", ()))
+    if any(len(column) != cells for column in results.values()):
+        raise fields.error("cv_results_", "has columns of different lengths")
+    fields.index("best_index_", cells)
+
+
 _CHECKS: dict[str, Callable[[_Fields], object]] = {
     "SVC": _kernel_classifier,
     "NuSVC": _kernel_classifier,
+    "SVCCV": _search,
     "SVR": _kernel_machine,
     "NuSVR": _kernel_machine,
     "OneClassSVM": _one_class,
