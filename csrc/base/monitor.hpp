@@ -45,7 +45,14 @@ class Monitor {
   void poll() {
     if (!limits_.poll || std::this_thread::get_id() != owner_ || cancelled()) return;
     if (elapsed() < next_poll_) return;
-    if (limits_.poll(limits_.context, gap_.load(std::memory_order_relaxed)) != 0) cancel();
+    try {
+      if (limits_.poll(limits_.context, gap_.load(std::memory_order_relaxed)) != 0) cancel();
+    } catch (...) {
+      // An exiting Python ends its daemon threads by unwinding them. Any handler further up would
+      // turn that into an abort, so this thread waits here for the process to end.
+      cancel();
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
     next_poll_ = elapsed() + kPollSeconds;
   }
 
