@@ -212,6 +212,8 @@ void Team::dispatch(Index tasks, Call function, const void* body, bool nested) {
   if (tasks > 1 && threads_ > 1) {
     Pool::Loop loop{*this, tasks, function, body, nested};
     pool_.run(loop);
+    // An interruption that came while this thread waited for the last task has not been thrown.
+    monitor_.check();
     return;
   }
   for (Index task = 0; task < tasks; ++task) {

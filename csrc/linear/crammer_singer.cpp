@@ -200,7 +200,6 @@ void descend_crammer_singer(const Matrix& matrix, const Problems& problems, cons
                          Schedule(matrix.rows, work, options.seed, team.monitor()));
     descend(solver, options, solutions, 0, team.monitor());
   });
-  team.monitor().check();
 }
 
 }  // namespace fastsvm::linear

@@ -156,7 +156,6 @@ void descend_dual(const Data& data, const Problems& problems, const Options& opt
       descend(solver, options, solutions, k, team.monitor());
     });
   });
-  team.monitor().check();
 }
 
 }  // namespace fastsvm::linear

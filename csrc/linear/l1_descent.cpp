@@ -166,7 +166,6 @@ void descend_l1(const Matrix& columns, const Problems& problems, const Options& 
       descend(solver, options, solutions, k, team.monitor());
     });
   });
-  team.monitor().check();
 }
 
 }  // namespace fastsvm::linear

@@ -50,8 +50,6 @@ class Parts {
         body(first, std::min(first + piece_, last), (*this)[part], slot);
       }
     });
-    // An interruption that came while this thread waited for the last task has not been thrown.
-    team_.monitor().check();
   }
 
   // Runs `body` from zeros, and returns the sum of all parts.
@@ -211,7 +209,6 @@ void multiply(const Data& data, const double* model, const double* wanted, doubl
       }
     });
   });
-  team.monitor().check();
 }
 
 void sum_rows(const Data& data, const double* weight, double* out, Team& team) {
@@ -273,7 +270,6 @@ void advance(const simd::Smoothing& rows, Index count, double step, const simd::
   team.run_ranges(count, kTaskWork / kScalarWork, [&](Index first, Index last, int) {
     simd::ops().linear.advance(rows, step, first, last, duals);
   });
-  team.monitor().check();
 }
 
 void assess(const Loss& loss, Index count, const double* residual, const double* beta, double* sums,
