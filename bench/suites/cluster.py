@@ -20,7 +20,7 @@ MOST_OVERHEAD = 2
 
 def _local(data: Split, probe: Probe) -> None:
     model = timed_fit(partial(estimator, OURS, "SVC", C=10, n_jobs=2), data, probe)
-    note_certificate(model, data, probe)
+    probe.note(objective=model.objective_[0])
 
 
 def _on_cluster(data: Split, probe: Probe) -> None:
