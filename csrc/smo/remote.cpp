@@ -20,6 +20,11 @@ void assign_all(PointSet& points, const Matrix& X, Team& team, Index kept) {
   points.assign(X, rows, team, kept);
 }
 
+Kernel::Traits limited(Kernel::Traits traits, bool has_single) {
+  traits.has_single &= has_single;
+  return traits;
+}
+
 }  // namespace
 
 RemoteShard::RemoteShard(const Space& space, const Matrix& X, Span<const Index> rows,
@@ -53,7 +58,7 @@ void RemoteShard::apply(Span<const Index> sources, Span<const Index> variables,
 void RemoteShard::shrink(const Extremes& whole, Index block_size) {
   const Index active = gradient_.active().size();
   const Index row_bytes = active * (gradient_.precision() == Precision::kSingle ? 4 : 8);
-  const bool cached = traits().costly() && !gradient_.any_parked() &&
+  const bool cached = matrix_.traits().cached() && !gradient_.any_parked() &&
                       (sources_.size() + block_size) * row_bytes <= options_.cache_bytes;
   if (options_.shrinking && active > block_size && !cached) shard_.shrink(whole);
 }
@@ -78,13 +83,13 @@ void RemoteShard::refresh(const Extremes& certain, bool support) {
   gradient_.refresh(rows);
 }
 
-Coordinator::Coordinator(const Space& space, const Kernel::Traits& traits, Index all_rows,
+Coordinator::Coordinator(const Space& space, const Matrix& X, bool has_single, Index all_rows,
                          const SmoOptions& options, Team& team)
     : space_(space),
-      sources_(space_),
+      sources_(points_of(space_, X, {}, team)),
       kernel_(sources_, sources_),
       matrix_(kernel_, team),
-      schedule_(options, traits, all_rows) {}
+      schedule_(options, limited(matrix_.traits(), has_single), all_rows) {}
 
 void Coordinator::set_sources(const Matrix& X, Index kept) {
   assign_all(sources_, X, matrix_.team(), kept);

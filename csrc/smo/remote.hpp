@@ -29,7 +29,7 @@ class RemoteShard {
 
   Shard& shard() { return shard_; }
   Gradient& gradient() { return gradient_; }
-  const Kernel::Traits& traits() const { return matrix_.traits(); }
+  bool has_single() const { return matrix_.traits().has_single; }
 
   void add_sources(const Matrix& X);
   // Gives these sources new coefficients. `variables` has each one's place here, or −1.
@@ -62,8 +62,8 @@ struct BlockArrays {
 
 class Coordinator {
  public:
-  // `traits` are the shards' together.
-  Coordinator(const Space& space, const Kernel::Traits& traits, Index all_rows,
+  // Takes only the width of X. `has_single` says that every shard has float32 tiles.
+  Coordinator(const Space& space, const Matrix& X, bool has_single, Index all_rows,
               const SmoOptions& options, Team& team);
 
   Schedule& schedule() { return schedule_; }

@@ -11,10 +11,6 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         double top[2]
         double bottom[2]
 
-    cdef cppclass Traits "fastsvm::Kernel::Traits":
-        bool has_single, relative_error
-        double single_error, cost
-
     cdef cppclass Totals:
         double quadratic, linear, support, squared_blur
         double free_slope[2]
@@ -36,6 +32,7 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
     cdef cppclass Schedule:
         void observe(const Extremes&, double)
         double gap()
+        double resolution()
         bool met()
         Index updates()
         bool out_of_updates()
@@ -64,7 +61,7 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         CoreShard(Space&, Matrix&, IndexSpan, ShardArrays, Index, SmoOptions&, Team&) except +
         Shard& shard()
         Gradient& gradient()
-        Traits traits()
+        bool has_single()
         void add_sources(const Matrix&) except +
         void apply(IndexSpan, IndexSpan, const double*) except +
         void shrink(const Extremes&, Index) except +
@@ -72,7 +69,7 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         void refresh(const Extremes&, bool) except +
 
     cdef cppclass CoreCoordinator "fastsvm::Coordinator":
-        CoreCoordinator(Space&, Traits&, Index, SmoOptions&, Team&) except +
+        CoreCoordinator(Space&, Matrix&, bool, Index, SmoOptions&, Team&) except +
         Schedule& schedule()
         void set_sources(const Matrix&, Index) except +
         void solve(BlockArrays, Index) except +
@@ -130,9 +127,8 @@ cdef class RemoteShard:
                 new CoreShard(space, matrix, rows, arrays, all_rows, options, team.team.get()[0])
             )
 
-    def traits(self):
-        cdef Traits traits = self.core.get().traits()
-        return traits.has_single, traits.relative_error, traits.single_error, traits.cost
+    def has_single(self):
+        return self.core.get().has_single()
 
     def summary(self):
         """Return the extremes, ‖c‖², the active rows and the seconds that waking would take."""
@@ -192,14 +188,16 @@ cdef class Coordinator:
     cdef Schedule* schedule
     cdef SharedTeam team
 
-    def __cinit__(self, traits, Index all_rows, plan, SharedTeam team not None):
+    def __cinit__(self, X, bint has_single, Index all_rows, plan, SharedTeam team not None):
         self.team = team
         cdef Space space
-        read_space(&space, plan.function, plan.frame, Loans())
-        cdef Traits t
-        t.has_single, t.relative_error, t.single_error, t.cost = traits
+        cdef Loans loans = Loans()
+        read_space(&space, plan.function, plan.frame, loans)
+        cdef Matrix matrix = loans.matrix(X)
         cdef SmoOptions options = options_of(plan)
-        self.core.reset(new CoreCoordinator(space, t, all_rows, options, team.team.get()[0]))
+        self.core.reset(
+            new CoreCoordinator(space, matrix, has_single, all_rows, options, team.team.get()[0])
+        )
         self.schedule = &self.core.get().schedule()
 
     def set_sources(self, X, Index kept):
@@ -231,6 +229,9 @@ cdef class Coordinator:
 
     def gap(self):
         return self.schedule.gap()
+
+    def resolution(self):
+        return self.schedule.resolution()
 
     def met(self):
         return self.schedule.met()

@@ -124,8 +124,9 @@ class PairShard:
         # The last entry stands above every row, so that each search ends on an entry.
         self._numbers = np.append(part.numbers[rows], np.iinfo(np.int64).max)
 
-    def traits(self) -> tuple[bool, bool, float, float]:
-        return self._core.traits()
+    def describe(self) -> tuple[Matrix, bool]:
+        """Return a matrix without rows that is as wide as the data, and whether float32 will do."""
+        return self._X[:0], self._core.has_single()
 
     def restore(self, moves: Moves, single: bool) -> Summary:
         """Take on all coefficients so far, and the precision."""

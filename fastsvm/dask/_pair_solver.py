@@ -50,7 +50,7 @@ class Solution:
 
     numbers: Indices
     coefficients: Floats
-    rows: Matrix
+    rows: Matrix | None
     outcome: Outcomes
 
 
@@ -94,11 +94,12 @@ class PairSolver:
             offers = yield from self._step(self._solve_block(offers))
 
     def _restore(self) -> _Dialogue[None]:
-        traits = yield ("traits",)
+        blanks, singles = zip(*(yield ("describe",)), strict=True)
         if self._core is None:
             # Any row may become a source on any shard, so float32 must hold them all.
-            common = all(each[0] for each in traits), *traits[0][1:]
-            self._core = solvers.Coordinator(common, self.size, self._plan, self._team)
+            self._core = solvers.Coordinator(
+                blanks[0], all(singles), self.size, self._plan, self._team
+            )
         sources, rows = np.arange(self._count), stack(self._rows) if self._rows else None
         moves = Moves(self._numbers[sources], sources, self._beta[sources], rows)
         self._observe((yield "restore", moves, self._core.single()))
@@ -174,7 +175,9 @@ class PairSolver:
         quadratic, linear, free_slope, free_count = self._totals[:4]
         ends = [end for end in self._summary[:2] if np.isfinite(end)]
         intercept = free_slope / free_count if free_count else np.mean(ends or [0.0])
-        gap, updates = self._core.gap(), self._core.updates()
+        gap, updates = max(self._core.gap(), self._core.resolution()), self._core.updates()
+        if status == Status.CONVERGED and gap > self._plan.tol:
+            status = Status.STALLED
         results = [intercept, 0.0, gap, quadratic, quadratic / 2 - linear, updates, status]
         used = np.flatnonzero(self._beta[: self._count])
         rows = stack(self._rows)[used] if self._rows else None

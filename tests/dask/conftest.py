@@ -32,4 +32,7 @@ def _cluster():
 def client(shared_client):
     """The client, once both workers are up: a test may have killed one."""
     shared_client.wait_for_workers(2, timeout=30)
+    # A nanny does not restart a worker that is killed before it has seen that one start.
+    for nanny in shared_client.cluster.workers.values():
+        shared_client.sync(nanny.process.running.wait, callback_timeout=30)
     return shared_client

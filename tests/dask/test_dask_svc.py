@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from cluster_support import assert_same_optimum, both, chunked
 from kernel_oracle import assert_certified
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 from support import blobs
 
 from fastsvm.dask import SVC, _pair_solver
@@ -62,6 +63,13 @@ def test_costly_kernel_values_go_through_the_cache(cache_size):
 def test_the_certificate_holds_where_float32_would_miss_it():
     X, y = blobs(400, d=2, sep=1)
     assert_certified(SVC(C=1e5).fit(chunked(X, [200, 200]), y).to_local(), X, y, rounding=1e-7)
+
+
+def test_a_gap_below_float64s_rounding_is_not_certified():
+    X, y = blobs(20, sep=1)
+    with pytest.warns(ConvergenceWarning, match="stopped making progress"):
+        model = SVC(tol=1e-300).fit(chunked(X, [10, 10]), y)
+    assert 0 < model.optimality_gap_[0] < 1e-12
 
 
 def test_one_wild_cell_puts_every_shard_in_float64():
