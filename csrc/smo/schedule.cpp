@@ -15,6 +15,8 @@ constexpr Index kLargestCostlyBlock = 512;
 constexpr Index kUpdateOverBlock = 24;
 // A block ends at this share of its first gap. Going further polishes what other rows will undo.
 constexpr double kBlockRatio = 0.2;
+// A block of all active rows has only the parked ones to undo its work.
+constexpr double kWholeBlockRatio = 0.003;
 constexpr Index kUpdatesPerVariable = 100;
 
 // The noise as a share of the rounding bound, for each unit of ‖c‖.
@@ -29,6 +31,8 @@ constexpr Index kIdleUpdates = 10'000'000, kIdleUpdatesPerVariable = 20'000;
 // A gap below this share of a slope's terms is within float64's rounding, and gets few rounds.
 constexpr double kResolution = 1e-14;
 constexpr Index kMostBlurredRounds = 50;
+// A gap this many times the one that stalled is new work, not the same stall.
+constexpr double kRevivingGaps = 100;
 
 }  // namespace
 
@@ -97,10 +101,21 @@ bool Schedule::stalled() const {
          updates_ - updates_at_best_ > most_idle_updates_ || blurred_rounds_ > kMostBlurredRounds;
 }
 
-BlockStop Schedule::block_stop() const {
+void Schedule::note_wake_after_stall(double stalled_gap) {
+  if (gap() <= kRevivingGaps * std::max(stalled_gap, resolution())) return;
+  ++strikes_;
+  stuck_ = false;
+  restart_patience();
+}
+
+Index Schedule::whole_block_size() const {
+  return std::min<Index>(block_size_ * 3 / 2, BlockSolver<float>::kMostVariables);
+}
+
+BlockStop Schedule::block_stop(bool whole) const {
   Index updates = kUpdatesPerVariable * block_size_;
   if (options_.max_updates >= 0) updates = std::min(updates, options_.max_updates - updates_);
-  return {std::min(aim(), goal()) * 0.5, kBlockRatio, updates};
+  return {std::min(aim(), goal()) * 0.5, whole ? kWholeBlockRatio : kBlockRatio, updates};
 }
 
 void Schedule::note_round(const Round& round) {
@@ -111,10 +126,14 @@ void Schedule::note_round(const Round& round) {
   blurred_rounds_ += gap() < kResolution * terms;
 
   const bool cheap = kUpdateOverBlock * block_size_ * block_size_ < round.moved * round.active;
-  if (cheap || round.free > most_kept()) {
-    const Index largest = traits_.costly() ? kLargestCostlyBlock : kLargestBlock;
-    block_size_ = std::min(largest, round_up(block_size_ * 3 / 2, simd::kBlockPadding));
-  }
+  if (cheap || round.free > most_kept()) grow_block(std::max(block_size_ * 3 / 2, 2 * round.free));
+}
+
+void Schedule::expect_free(Index count) { grow_block(std::max(block_size_, 2 * count)); }
+
+void Schedule::grow_block(Index wanted) {
+  const Index largest = traits_.costly() ? kLargestCostlyBlock : kLargestBlock;
+  block_size_ = std::min(largest, round_up(wanted, simd::kBlockPadding));
 }
 
 }  // namespace fastsvm

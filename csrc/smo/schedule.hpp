@@ -57,15 +57,21 @@ class Schedule {
   bool promotion_due() const;
   void note_promotion();
   bool stalled() const;
+  void note_wake_after_stall(double stalled_gap);
 
+  // Makes room for a start that has this many free variables.
+  void expect_free(Index count);
   Index block_size() const { return block_size_; }
   Index most_kept() const { return block_size_ / 2; }  // Free variables from the last block.
-  BlockStop block_stop() const;
+  // Up to this many active variables are better taken as one block, and solved much further.
+  Index whole_block_size() const;
+  BlockStop block_stop(bool whole = false) const;
   void note_round(const Round& round);
 
  private:
   double aim() const;
   void restart_patience();
+  void grow_block(Index wanted);
 
   const SmoOptions options_;
   const Kernel::Traits traits_;

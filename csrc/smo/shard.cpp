@@ -164,6 +164,14 @@ void Shard::offer_worst(const Extremes& extremes, Index count, std::vector<Index
   }
 }
 
+std::vector<Index> Shard::movable() const {
+  std::vector<Index> variables;
+  for_each_active([&](Index v, int, double up, double down) {
+    if (up > -kInfinity || down < kInfinity) variables.push_back(v);
+  });
+  return variables;
+}
+
 void Shard::shrink(const Extremes& extremes) {
   double low[2], high[2];
   for (int group = 0; group < 2; ++group) {

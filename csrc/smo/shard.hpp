@@ -48,6 +48,9 @@ class Shard {
   // none is left. The worst at both ends of each group are always among them.
   void offer(const Extremes& extremes, Index size, std::vector<Index>& chosen);
 
+  // Every active variable that can move.
+  std::vector<Index> movable() const;
+
   // Parks the rows whose variables sit on a bound and are far from violating, if there are many.
   void shrink(const Extremes& extremes);
 

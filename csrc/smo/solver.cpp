@@ -37,7 +37,7 @@ class Solver {
         promote();
         continue;
       }
-      if (schedule_.stalled()) return give_up(Status::kStalled);
+      if (schedule_.stalled() && !revive()) return give_up(Status::kStalled);
       if (shrinking_pays()) shard_.shrink(schedule_.extremes());
       choose_block();
       Round round = schedule_.single() ? solve_block(workspace_.single_block)
@@ -49,6 +49,11 @@ class Solver {
 
  private:
   bool evaluate_start() {
+    for (Index v = 0; v < problem_.variables(); ++v) {
+      if (shard_.is_free(v)) chosen_.push_back(v);
+    }
+    free_count_ = length(chosen_);
+    schedule_.expect_free(free_count_);
     Moves start;
     for (Index row = 0; row < problem_.rows; ++row) {
       const double c = shard_.coefficient(row);
@@ -98,6 +103,14 @@ class Solver {
     schedule_.note_promotion();
   }
 
+  // A stall among the active rows is not the end if parked ones turn out to violate far more.
+  bool revive() {
+    const double stalled_gap = schedule_.gap();
+    wake();
+    schedule_.note_wake_after_stall(stalled_gap);
+    return !schedule_.stalled();
+  }
+
   Outcome give_up(Status status) {
     wake();
     refresh(/*support=*/status != Status::kMaxTime);
@@ -128,10 +141,15 @@ class Solver {
 
   // Keeps the newest free variables of the last block, and fills up with violators.
   void choose_block() {
-    const Index kept = std::min(length(chosen_), schedule_.most_kept());
-    chosen_.resize(kept);
-    shard_.offer(schedule_.extremes(), schedule_.block_size(), chosen_);
-    std::rotate(chosen_.begin(), chosen_.begin() + kept, chosen_.end());
+    whole_ = gradient_.active().size() * problem_.sides <= schedule_.whole_block_size();
+    if (whole_) {
+      chosen_ = shard_.movable();
+    } else {
+      const Index kept = std::min(length(chosen_), schedule_.most_kept());
+      chosen_.resize(kept);
+      shard_.offer(schedule_.extremes(), schedule_.block_size(), chosen_);
+      std::rotate(chosen_.begin(), chosen_.begin() + kept, chosen_.end());
+    }
     block_.clear();
     for (Index v : chosen_) {
       block_.push_back({problem_.row(v), problem_.group(v), shard_.slope(v), beta_[v],
@@ -145,7 +163,7 @@ class Solver {
       gradient_.fill<T>(targets, sources, out);
     };
     Round round{};
-    round.updates = solver.solve(block_, fill, schedule_.block_stop(), monitor_);
+    round.updates = solver.solve(block_, fill, schedule_.block_stop(whole_), monitor_);
     round.largest_diagonal = solver.largest_diagonal();
     return round;
   }
@@ -204,8 +222,9 @@ class Solver {
 
   std::vector<Index> chosen_;
   std::vector<BlockVariable> block_;
-  Index free_count_ = 0;  // How many more variables are free than at the start.
+  Index free_count_ = 0;
   Index moves_ = 0;
+  bool whole_ = false;  // The block has all the active variables.
 };
 
 }  // namespace
