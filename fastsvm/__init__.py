@@ -5,10 +5,11 @@ from fastsvm._version import __version__
 from fastsvm.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastsvm.least_squares import LeastSquaresClassifier
 from fastsvm.logistic import LogisticRegression
-from fastsvm.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from fastsvm.svm import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
     "LeastSquaresClassifier",
     "LinearDiscriminantAnalysis",

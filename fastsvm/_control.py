@@ -37,15 +37,17 @@ class Control:
         self._first_gap = 0.0
 
     @classmethod
-    def for_fit(cls, estimator: Any, steps: int | None = None) -> Self:
-        """Read an estimator's checked arguments, and start the clock.
-
-        The bar follows the gap's way down to `tol` or, if `steps` is given, calls to `advance`.
-        """
+    def for_fit(cls, estimator: Any) -> Self:
+        """Read an estimator's checked arguments, and start the clock."""
         control = cls(getattr(estimator, "n_jobs", None), estimator.max_time)
         control._estimator = estimator if estimator.verbose else None
-        control._tol, control._steps = estimator.tol, steps
+        control._tol = estimator.tol
         return control
+
+    def counting(self, steps: int) -> Self:
+        """Make the bar follow this many calls to `advance`, not the gap's way down to `tol`."""
+        self._steps = steps
+        return self
 
     def __enter__(self) -> Self:
         if self._estimator is not None:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "kernel/gather_tiler.hpp"
 #include "kernel/point_set.hpp"
 
 namespace fastsvm {
@@ -44,7 +45,7 @@ class GramKernel final : public Kernel {
 
   Traits traits() const override {
     Traits traits;
-    traits.cost = 2 * kTileLanes;
+    traits.cost = kGatherCost;
     traits.typical = typical_;
     return traits;
   }
@@ -56,26 +57,19 @@ class GramKernel final : public Kernel {
   std::unique_ptr<LinearProduct> linear_product() const override { return nullptr; }
 
  private:
-  class Reader final : public Tiler<double> {
+  class Reader final : public GatherTiler<double, Stored> {
    public:
     explicit Reader(const GramKernel& kernel) : kernel_(kernel) {}
 
-    void load(Span<const Index> targets) override {
-      for (Index lane = 0; lane < kTileLanes; ++lane) {
-        const Index target = targets[lane < targets.size() ? lane : 0];
-        offsets_[lane] = kernel_.rows_[target] * kernel_.gram_.col_stride;
-      }
+   private:
+    const Stored* row(Index source) const override {
+      return kernel_.gram_.row(kernel_.rows_[source]);
     }
-    void compute(Span<const Index> sources, double* const* out) override {
-      for (Index r = 0; r < sources.size(); ++r) {
-        const Stored* row = kernel_.gram_.row(kernel_.rows_[sources[r]]);
-        for (int lane = 0; lane < kTileLanes; ++lane) out[r][lane] = row[offsets_[lane]];
-      }
+    Index offset(Index target) const override {
+      return kernel_.rows_[target] * kernel_.gram_.col_stride;
     }
 
-   private:
     const GramKernel& kernel_;
-    Index offsets_[kTileLanes];
   };
 
   const DenseView<Stored> gram_;

@@ -32,6 +32,10 @@ cdef extern from "kernel/training_kernels.hpp" namespace "fastsvm" nogil:
     unique_ptr[Kernel] gram_kernel(const Matrix&, IndexSpan) except +
 
 
+cdef extern from "kernel/stored_kernel.hpp" namespace "fastsvm" nogil:
+    void store_values(unique_ptr[Kernel]&, Index, Limits) except +
+
+
 cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass Problem:
         Index rows
@@ -140,6 +144,12 @@ cdef class TrainingKernel:
         read_space(&space, function, frame, self.loans)
         with nogil:
             self.kernel = feature_kernel(space, matrix, span, limits)
+
+    def store_values(self, Index size, control):
+        """Compute all values now, if they are costly and fit in `size` bytes."""
+        cdef Limits limits = limits_of(control)
+        with nogil:
+            store_values(self.kernel, size, limits)
 
     def solve(self, problems, iterate, settings, control):
         """Move `iterate` to the solutions; return a tuple of results for each problem."""

@@ -2,7 +2,8 @@
 
 from fastsvm.svm._linear import LinearSVC, LinearSVR
 from fastsvm.svm._one_class import OneClassSVM
+from fastsvm.svm._search import SVCCV
 from fastsvm.svm._svc import SVC, NuSVC
 from fastsvm.svm._svr import SVR, NuSVR
 
-__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = ["SVC", "SVCCV", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]

@@ -27,6 +27,8 @@ from fastsvm.svm._pairs import by_pair, count_votes
 _FEW_ROWS = 16
 # Decisions held at once where only a summary of each row's is wanted.
 _BLOCK_DECISIONS = 1 << 21
+# Up to this size, a copy of X costs less than scikit-learn's validation.
+_QUICK_CHECK_ENTRIES = 1 << 16
 _KINDS = {name: kind for kind, name in enumerate(COMPILED_KERNELS)}
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -152,7 +154,9 @@ class KernelModel(Estimator):
             check_is_fitted(self, "support_")
         if self._kernel == "callable":
             if not callable(self.kernel):
-                raise ValueError("This model was fitted with a callable kernel; refit, or restore it.")
+                raise ValueError(
+                    "This model was fitted with a callable kernel; refit, or restore it."
+                )
             if hasattr(X, "shape"):
                 validate_data(self, X, reset=False, skip_check_array=True)
             shape = count_rows(X), len(self.support_)
@@ -166,7 +170,7 @@ class KernelModel(Estimator):
         if (
             type(X) is np.ndarray
             and X.shape[1:] == (self.n_features_in_,)
-            and 0 < len(X) <= _FEW_ROWS
+            and 0 < X.size <= _QUICK_CHECK_ENTRIES
             and X.dtype.kind in "fiub"
             and "feature_names_in_" not in state
         ):

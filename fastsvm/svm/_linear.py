@@ -25,6 +25,7 @@ from fastsvm._base import Estimator, atomic, public
 from fastsvm._control import Control, certify, warn_unconverged
 from fastsvm._inputs import Floats, Labels, Matrix, check_weights, check_X_y, encode_labels
 from fastsvm._linear_model import LinearClassifier, SparseCoefMixin, linear_scores
+from fastsvm.svm._calibration import wants_probability
 from fastsvm.svm._linear_probability import (
     fit_score_sigmoids,
     held_out_scores,
@@ -42,7 +43,6 @@ from fastsvm.svm._linear_problem import (
     check_magnitude,
 )
 from fastsvm.svm._linear_solve import solve
-from fastsvm.svm._one_vs_one import _wants_probability
 
 _RULES = {
     "C": POSITIVE,
@@ -282,7 +282,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
         certify(self, solution.objective, solution.gap, solution.status)
 
-    @available_if(_wants_probability)
+    @available_if(wants_probability)
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of ``predict_proba``."""
         scores = self.decision_function(X)
@@ -292,7 +292,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             )
         return log_probabilities(scores, self.probA_, self.probB_)
 
-    @available_if(_wants_probability)
+    @available_if(wants_probability)
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class in each row. Needs ``probability=True``."""
         return np.exp(self.predict_log_proba(X))

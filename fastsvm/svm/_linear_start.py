@@ -1,13 +1,9 @@
 """A start near the optimum for the kernel machines with a linear kernel."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._control import Control, Status
-from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Matrix
 from fastsvm.svm._linear_algebra import MOST_FACTORISED
 from fastsvm.svm._linear_newton import SingleNewton
@@ -16,7 +12,6 @@ from fastsvm.svm._linear_problem import (
     LARGEST_MAGNITUDE,
     Loss,
     Options,
-    Outcome,
     Problem,
     by_rows,
     centre_of,
@@ -27,16 +22,20 @@ from fastsvm.svm._linear_shard import Rows, Shard, ask_one
 # The relative duality gap is lowered by _GAP_FALL at a time, until the maximal violating pair's gap
 # is small enough. Trades steps that were not needed against looks at that pair.
 _FIRST_GAP, _LEAST_GAP, _GAP_FALL = 1e-5, 1e-15, 10.0
-# Newton steps or passes of descent, in all. Trades time here against time in the kernel solver.
+# Newton steps, in all. Trades time here against time in the kernel solver.
 _MOST_STEPS = 400
-# With fewer rows of wide data, the whole kernel matrix is cheaper than the passes of descent.
-_FEWEST_WIDE_ROWS = 1000
+# On fewer rows, or fewer for each feature, SMO is done before Newton's method would be.
+_FEWEST_ROWS, _ROWS_A_FEATURE = 5000, 50
 # Below this share of non-zeros, a pass over CSR rows is quicker than one over dense rows.
 _SPARSE_DENSITY = 0.2
 _ROUNDING = 1e-15
 
-# Takes a solver further, and returns its dual variables.
-_Improver: TypeAlias = Callable[[Options], tuple[Outcome, Floats]]
+
+def linear_start_pays(n_rows: int, n_features: int) -> bool:
+    """Tell whether a problem is large and tall enough for `linear_start` to beat SMO alone."""
+    return (
+        n_rows >= max(_FEWEST_ROWS, _ROWS_A_FEATURE * n_features) and n_features <= MOST_FACTORISED
+    )
 
 
 def linear_start(
@@ -47,11 +46,8 @@ def linear_start(
     `upper` is each row's C times its weight. `target` is ±1 if `epsilon` is None. The result beta
     gives w = Xᵀbeta, lies in its box, is on a bound for each row off the margin, and sums to zero.
     Its maximal violating pair's gap is within `tol` unless time or precision ran out. None means
-    that the kernel solver does better alone.
+    that there is no useful start.
     """
-    wide = X.shape[1] > min(MOST_FACTORISED, X.shape[0])
-    if wide and X.shape[0] < _FEWEST_WIDE_ROWS:
-        return None
     X = _packed(X)
     target, upper = (np.require(v, np.float64, ["C", "A"]) for v in (target, upper))
     low, high = column_ranges(X, control)
@@ -60,37 +56,20 @@ def linear_start(
     loss, centre = Loss(target, upper, epsilon, squared=False), centre_of(low, high)
     rows, best, best_gap = Rows(X, centre, control), None, np.inf
     with np.errstate(all="ignore"):
-        improve = _descent(X, centre, loss, control) if wide else _newton(rows, centre, loss)
+        shard, start = Shard(rows, loss), Problem(loss, FREE).cold_start(X.shape[1]).models[0]
+        newton = SingleNewton(ask_one(shard), start, centre, FREE, False, control)
         steps, aim = _MOST_STEPS, _FIRST_GAP
         while best_gap > tol and aim >= _LEAST_GAP:
-            outcome, duals = improve(Options(aim, steps))
+            outcome = newton.run(Options(aim, steps))
             if not outcome.gap < 1:
                 break
-            beta = _balanced(duals, loss)
+            beta = _balanced(shard.beta, loss)
             if (gap := _pair_gap(rows, loss, beta)) < best_gap:
                 best, best_gap = beta, gap
             steps, aim = steps - outcome.n_iter, outcome.gap / _GAP_FALL
             if outcome.status != Status.CONVERGED or steps <= 0:
                 break
     return best
-
-
-def _newton(rows: Rows, centre: Floats | None, loss: Loss) -> _Improver:
-    shard, start = Shard(rows, loss), Problem(loss, FREE).cold_start(rows.width - 1).models[0]
-    newton = SingleNewton(ask_one(shard), start, centre, FREE, False, rows.control)
-    return lambda options: (newton.run(options), shard.beta)
-
-
-def _descent(X: Matrix, centre: Floats | None, loss: Loss, control: Control) -> _Improver:
-    problem = Problem(loss, FREE)
-    at = problem.cold_start(X.shape[1])
-
-    def improve(options: Options) -> tuple[Outcome, Floats]:
-        solvers.linear_descend(X, centre, problem, options, at, control)
-        outcome = Outcome(at.objective[0], at.gap[0], int(at.n_iter[0]), Status(at.status[0]))
-        return outcome, np.asarray(at.duals)[0]
-
-    return improve
 
 
 def _packed(X: Matrix) -> Matrix:

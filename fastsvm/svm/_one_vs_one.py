@@ -13,7 +13,13 @@ from fastsvm._arguments import check_arguments, seed_of
 from fastsvm._base import Classifier, atomic
 from fastsvm._control import Control, warn_unconverged
 from fastsvm._inputs import Floats, Indices, Labels, check_weights, encode_labels
-from fastsvm.svm._calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
+from fastsvm.svm._calibration import (
+    couple,
+    fit_sigmoids,
+    pair_probabilities,
+    stratified_folds,
+    wants_probability,
+)
 from fastsvm.svm._kernel_fit import KernelEstimator
 from fastsvm.svm._pair_problems import PairFits, held_out_decisions
 from fastsvm.svm._pairs import MOST_CLASSES, PairBatch, count_votes, one_vs_rest, pair_batches
@@ -79,12 +85,6 @@ class Expansion:
     def of(cls, batch: PairBatch, coefficients: Floats) -> Self:
         used = np.flatnonzero(coefficients)
         return cls(batch.outputs[used], batch.rows[used], coefficients[used])
-
-
-def _wants_probability(model: Any) -> bool:
-    if not model.probability:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
 
 
 class OneVsOneClassifier(Classifier, KernelEstimator):
@@ -154,7 +154,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         sample_weight: Floats,
         solved: Iterable[tuple[PairBatch, PairFits]],
     ) -> tuple[Outcomes, str | None]:
-        """Calibrate the solved pairs and store them as the model; return how they ended, and why."""
+        """Calibrate and store the solved pairs; return how they ended, and why."""
         folds = None
         if self.probability:
             folds = stratified_folds(kept.codes, seed_of(self.random_state))
@@ -227,7 +227,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
             winners = self._winners(X, -1.0 if n_classes == 2 else 1.0)
         return self.classes_.take(winners)
 
-    @available_if(_wants_probability)
+    @available_if(wants_probability)
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class in each row. Needs ``probability=True``."""
         X = self._check_rows(X)
@@ -238,7 +238,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         A, B = self._orientation() * self.probA_, self.probB_
         return self._summarise(X, lambda d: couple(pair_probabilities(d, A, B), len(self.classes_)))
 
-    @available_if(_wants_probability)
+    @available_if(wants_probability)
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of ``predict_proba``."""
         return np.log(self.predict_proba(X))

@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from fastsvm._control import Control
 from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Indices, Matrix
-from fastsvm.svm._kernel_space import KernelFunction, choose_frame, without_empty_columns
+from fastsvm.svm._kernel_space import (
+    COMPILED_KERNELS,
+    KernelFunction,
+    choose_frame,
+    without_empty_columns,
+)
+from fastsvm.svm._linear_start import linear_start, linear_start_pays
 
 MOST_UPDATES = 2**63 - 1
 
@@ -120,6 +126,35 @@ class KernelSolver:
             self.frame = choose_frame(narrow, rows, function, balanced and narrow is X)
             X = narrow
         self._kernel = solvers.TrainingKernel(X, rows, function, self.frame, control)
+
+    def share_among(self, n_users: int) -> None:
+        """Prepare for long use by this many threads, which together keep to `cache_size`."""
+        shrinking, size = self._settings
+        self._kernel.store_values(size, self.control)
+        self._settings = shrinking, size // n_users
+
+    def linear_guess(
+        self, problems: Problems, target: Floats, epsilon: float | None
+    ) -> Floats | None:
+        """Return coefficients near the optimum from the linear solvers, where those are faster.
+
+        `target` and the result have one value an entry. `epsilon` is None in classification.
+        """
+        sizes = np.diff(problems.starts).tolist()
+        is_linear = self.function is not None and COMPILED_KERNELS[self.function.kind] == "linear"
+        large = [
+            k for k, n in enumerate(sizes) if is_linear and linear_start_pays(n, self.X.shape[1])
+        ]
+        # A limit on pair updates asks to see SMO's own progress.
+        if not large or self.max_updates >= 0:
+            return None
+        guess, upper = np.zeros(len(target)), (problems.upper - problems.lower)[:, 0]
+        for k in large:
+            own = slice(problems.starts[k], problems.starts[k + 1])
+            X, tol = self.X[self.rows[problems.rows[own]]], float(problems.tols[k])
+            start = linear_start(X, target[own], upper[own], epsilon, tol, self.control)
+            guess[own] = 0 if start is None else start
+        return guess
 
     def squared_radius(self) -> float:
         """Return the size of a typical K(x, x)."""

@@ -112,6 +112,8 @@ class SVC(OneVsOneClassifier):
             return fit_hard_margin(solver, problems)
         if last is not None:
             last = last * problems.spread(rescaling(self._bounds[batch.pairs], C))
+        else:
+            last = solver.linear_guess(problems, batch.signs, None)
         return fit_soft_margin(solver, problems, C, last)
 
 

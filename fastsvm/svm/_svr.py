@@ -20,7 +20,7 @@ from fastsvm.svm._kernel_fit import (
     rescaling,
     row_bounds,
 )
-from fastsvm.svm._smo import Iterate, Problems
+from fastsvm.svm._smo import Iterate, KernelSolver, Problems
 
 
 class _KernelRegressor(RegressorMixin, KernelEstimator):
@@ -32,6 +32,10 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
     def _with_tube(self, problems: Problems) -> Problems:
         """Complete a programme whose p is the target."""
         raise NotImplementedError
+
+    def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
+        """Return a guess at the coefficients, if there is a better one than zero."""
+        return None
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -55,7 +59,10 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
             )
             last = self._last_solution(len(targets))
             solver = self._open_solver(X, rows, weights, control)
-            guess = None if last is None else last[0, rows] * rescaling(self._bounds, C)
+            if last is None:
+                guess = self._cold_guess(solver, problems)
+            else:
+                guess = last[0, rows] * rescaling(self._bounds, C)
             # The bounds clip each copy of the guess to its own part.
             iterate = Iterate.guess(problems, None if guess is None else np.repeat(guess, 2))
             outcomes = solver.solve(problems, iterate)
@@ -139,6 +146,9 @@ class SVR(_KernelRegressor):
 
     def _with_tube(self, problems: Problems) -> Problems:
         return replace(problems, linear=problems.linear + float(self.epsilon) * np.array([-1, 1]))
+
+    def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
+        return solver.linear_guess(problems, problems.linear.mean(axis=1), float(self.epsilon))
 
 
 @public(**KERNEL_DOCS)

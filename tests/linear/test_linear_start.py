@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from kernel_oracle import recompute
 from linear_oracle import problem
+from support import blobs
 
+import fastsvm
 from fastsvm._control import Control
 from fastsvm.svm import _linear_start
 from fastsvm.svm._linear_start import linear_start
@@ -18,7 +21,6 @@ DATA = {
     "duplicates": (lambda X: np.round(X), 1.0),
     "small C": (lambda X: X, 1e-4),
     "large C": (lambda X: X, 1e5),
-    "wide": (lambda X: sp.hstack([X / 9, sp.eye(len(X)), sp.eye(len(X))], format="csr"), 1.0),
 }
 
 
@@ -50,7 +52,7 @@ def test_the_start_meets_the_kernel_solver_s_tolerance(name, epsilon):
     assert highest - lowest <= 1e-3
 
 
-@pytest.mark.parametrize("name", ["plain", "small C", "wide"])
+@pytest.mark.parametrize("name", ["plain", "small C"])
 @pytest.mark.parametrize("steps", [3, 5, 400])
 def test_a_rough_start_is_feasible_too(name, steps, monkeypatch):
     monkeypatch.setattr(_linear_start, "_MOST_STEPS", steps)
@@ -58,8 +60,19 @@ def test_a_rough_start_is_feasible_too(name, steps, monkeypatch):
     assert_feasible(linear_start(X, target, upper, None, 10.0, Control()), target, upper, None)
 
 
-def test_there_is_no_start_for_few_wide_rows_or_huge_ones_or_without_time():
+def test_there_is_no_start_for_huge_rows_or_without_time():
     X, target, upper = case("plain", None)
-    assert linear_start(np.tile(X[:9], 9), target[:9], upper[:9], None, 1e-3, Control()) is None
     assert linear_start(X * 1e100, target, upper, None, 1e-3, Control()) is None
     assert linear_start(X, target, upper, None, 1e-3, Control(max_time=1e-9)) is None
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+def test_a_tall_linear_kernel_fit_starts_at_its_optimum(name, form):
+    X, y = blobs(9000, k=3, sep=1)
+    weights = np.arange(len(y)) % 7.0
+    model = getattr(fastsvm, name)(kernel="linear").fit(form(X + 3), y, weights)
+    alone = getattr(fastsvm, name)(kernel="linear", max_iter=10**9).fit(form(X + 3), y, weights)
+    assert np.sum(model.n_iter_) < np.sum(alone.n_iter_) / 20
+    assert recompute(model, X + 3, y, weights).gap.max() <= model.tol
+    np.testing.assert_allclose(model.objective_, alone.objective_, rtol=1e-6)

@@ -1,0 +1,73 @@
+#include "kernel/stored_kernel.hpp"
+
+#include <numeric>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "kernel/gather_tiler.hpp"
+#include "kernel/kernel_matrix.hpp"
+#include "kernel/linear_product.hpp"
+
+namespace fastsvm {
+namespace {
+
+class StoredKernel final : public Kernel {
+ public:
+  StoredKernel(std::unique_ptr<Kernel> kernel, Index size, Team& team)
+      : kernel_(std::move(kernel)), stride_(round_up(size, kTileLanes)), values_(size * stride_) {
+    std::vector<Index> all(size);
+    std::iota(all.begin(), all.end(), 0);
+    std::vector<float*> rows;
+    for (Index row : all) rows.push_back(values_.data() + row * stride_);
+    // Filling a band of rows at a time keeps their features in the cache.
+    constexpr Index kBand = 20 * kTileRows;
+    KernelMatrix matrix(*kernel_, team);
+    for (Index first = 0; first < size; first += kBand) {
+      matrix.fill<float>(all, Span<const Index>(all).slice(first, kBand), &rows[first]);
+    }
+  }
+
+  Traits traits() const override {
+    Traits traits = kernel_->traits();
+    traits.cost = kGatherCost;
+    traits.slow_load = false;
+    return traits;
+  }
+  Slack slack(Precision precision) const override { return kernel_->slack(precision); }
+  std::unique_ptr<Tiler<float>> tiler(float) const override {
+    return std::make_unique<Reader>(*this);
+  }
+  std::unique_ptr<Tiler<double>> tiler(double) const override { return kernel_->tiler(0.0); }
+  std::unique_ptr<LinearProduct> linear_product() const override { return nullptr; }
+
+ private:
+  class Reader final : public GatherTiler<float, float> {
+   public:
+    explicit Reader(const StoredKernel& kernel) : kernel_(kernel) {}
+
+   private:
+    const float* row(Index source) const override {
+      return kernel_.values_.data() + source * kernel_.stride_;
+    }
+    Index offset(Index target) const override { return target; }
+
+    const StoredKernel& kernel_;
+  };
+
+  const std::unique_ptr<Kernel> kernel_;
+  const Index stride_;
+  Buffer<float> values_;
+};
+
+}  // namespace
+
+void store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits) {
+  const Kernel::Traits traits = kernel->traits();
+  if (!traits.has_single || !traits.cached()) return;
+  const Index size = kernel->slack(Precision::kSingle).targets.size();
+  if (round_up(size, kTileLanes) * Index{sizeof(float)} > bytes / size) return;
+  Team team(limits);
+  kernel = std::make_unique<StoredKernel>(std::move(kernel), size, team);
+}
+
+}  // namespace fastsvm
