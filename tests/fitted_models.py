@@ -17,6 +17,7 @@ CASES = {
     "svc-linear": ("SVC", {"kernel": "linear", "decision_function_shape": "ovo"}, "sparse"),
     "svc-precomputed": ("SVC", {"kernel": "precomputed"}, "gram"),
     "nusvc": ("NuSVC", {"kernel": "poly", "coef0": 1.0, "class_weight": {0: 1.5}}, "dense"),
+    "svccv": ("SVCCV", {"Cs": [1, 4], "gammas": ("scale",), "cv": 2, "probability": True}, "names"),
     "svr": ("SVR", {}, "sparse"),
     "nusvr": ("NuSVR", {"kernel": "linear"}, "dense"),
     "one-class": ("OneClassSVM", {"nu": 0.2}, "dense"),

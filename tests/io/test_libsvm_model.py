@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from support import blobs
 
-from fastsvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from fastsvm import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM
 from fastsvm.io import load, read_libsvm_model, save, write_libsvm, write_libsvm_model
 
 MACHINES = [SVC, NuSVC, OneClassSVM, SVR, NuSVR]
@@ -164,6 +164,12 @@ def test_a_model_without_support_vectors_goes_both_ways(path):
     assert len(model.support_) == 0
     write_libsvm_model(model, path)
     assert_svm_predict_agrees(read_libsvm_model(path, n_features=4), X, data, path)
+
+
+def test_a_search_is_written_as_its_best_model(path):
+    X, y, data = dataset(path, [0, 1])
+    write_libsvm_model(model := SVCCV(Cs=[1, 4], gammas=[0.3], cv=2).fit(X, y), path)
+    assert_svm_predict_agrees(model, X, data, path)
 
 
 def test_a_loaded_model_can_be_fitted_again(path):

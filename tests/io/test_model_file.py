@@ -236,6 +236,9 @@ def test_an_older_file_is_migrated(path, monkeypatch):
         ("svc", "n_features_in_", lambda v: 10**12),
         ("svc", "support_vectors_", lambda v: v * np.nan),
         ("svc", "predict", lambda v: 0),
+        ("svccv", "best_index_", lambda v: 2),
+        ("svccv", "best_estimator_", lambda v: SVC().fit(*blobs())),
+        ("svccv", "cv_results_", lambda v: v | {"mean_test_score": np.zeros(9)}),
         ("svc-precomputed", "support_", lambda v: v + 30),
         ("svc-precomputed", "support_", lambda v: v - 30),
         (
