@@ -1,6 +1,6 @@
 """Prediction from ``coef_`` and ``intercept_``, shared by every linear model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,22 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._base import Classifier
 from fastsvm._inputs import Floats, Matrix, check_X
-
-# Entries in a block of rows: enough for an efficient product, few enough to stay in cache.
-_BLOCK_ENTRIES = 1 << 19
-
-
-def row_blocks(n_rows: int, n_features: int, entries: int = _BLOCK_ENTRIES) -> Iterator[slice]:
-    """Cut the rows into blocks of about `entries` entries, so that temporaries stay small."""
-    step = max(1, entries // max(1, n_features))
-    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+from fastsvm._matrices import dense, row_blocks
 
 
 def project(X: Matrix, coef: Any) -> Floats:
     """Return ``X @ coef.T`` as a float64 array, for dense or sparse operands."""
     if sp.issparse(X):
-        product = X @ coef.T
-        return product.toarray() if sp.issparse(product) else product
+        return dense(X @ coef.T)
     if X.dtype == np.float64 and not sp.issparse(coef):
         return X @ coef.T
     # NumPy would convert all of X at once, and SciPy would copy it.
@@ -99,6 +90,5 @@ class SparseCoefMixin:
     def densify(self) -> Self:
         """Store ``coef_`` as an array again."""
         check_is_fitted(self, "coef_")
-        if sp.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+        self.coef_ = dense(self.coef_)
         return self

@@ -14,7 +14,7 @@ from scipy import special
 from scipy.linalg import blas
 
 from fastsvm._inputs import Floats, Indices, Matrix
-from fastsvm._linear_model import row_blocks
+from fastsvm._matrices import row_blocks
 from fastsvm._moments import Layout, Moments, class_moments, shift_full_columns
 
 # A feature this many times further from 0 than its spread is worth a shifted copy of the rows:
@@ -108,9 +108,8 @@ class Shard:
         for rows, _, scores in self._scored_blocks(scorer):
             p = special.expit(scores) if len(scores) == 1 else special.softmax(scores, axis=0)
             bends[:, rows] = p * (1 - p) * self._weights[rows]
-        bends[
-            bends < _NEGLIGIBLE_BEND * bends.sum(axis=1, keepdims=True) / max(1, len(bends.T))
-        ] = 0
+        mean = bends.sum(axis=1, keepdims=True) / max(1, len(self._codes))
+        bends[bends < _NEGLIGIBLE_BEND * mean] = 0
         parts = [self._moments(weights, "per_class") for weights in bends]
         return Moments(
             np.concatenate([part.counts for part in parts]),

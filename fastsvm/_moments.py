@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.linalg import blas
 
 from fastsvm._inputs import Floats, Indices, Matrix
-from fastsvm._linear_model import row_blocks
+from fastsvm._matrices import dense, row_blocks
 
 Layout: TypeAlias = Literal["diagonal", "pooled", "per_class"]
 
@@ -87,10 +87,8 @@ def class_moments(
         entries = max(_BLOCK_ENTRIES, 0 if layout == "diagonal" else _FEWEST_BLOCK_ROWS * d)
         for block in row_blocks(len(order), d, entries):
             index = order[block]
-            rows = X[index].toarray() if sp.issparse(X) else X[index]
-            _add_block(
-                moments, np.ascontiguousarray(rows, np.float64), codes[index], weights[index]
-            )
+            rows = np.ascontiguousarray(dense(X[index]), np.float64)
+            _add_block(moments, rows, codes[index], weights[index])
         if layout != "diagonal":
             below = np.tri(d, k=-1, dtype=bool)
             for matrix in moments.scatter.reshape(-1, d, d):

@@ -12,7 +12,8 @@ from fastsvm._base import public
 from fastsvm._covariance import full_rank_basis, shrunk, whiten, whiten_rows
 from fastsvm._gaussian import DOCS, GaussianClassifier, Sample, UndeterminedError
 from fastsvm._inputs import Floats, check_X
-from fastsvm._linear_model import LinearClassifier, best_classes, row_blocks
+from fastsvm._linear_model import LinearClassifier, best_classes
+from fastsvm._matrices import row_blocks
 from fastsvm._moments import Layout, Moments, centred_rows
 
 __all__ = ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"]

@@ -75,7 +75,7 @@ class LeastSquaresClassifier(LinearClassifier):
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit dense or sparse rows. A row of weight k counts as k copies."""
-        self._check_arguments()
+        rule.check_arguments(self, {"alpha": rule.NON_NEGATIVE})
         X, y = check_X_y(self, X, y)
         labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
         if not labels.weights.any():
@@ -88,11 +88,8 @@ class LeastSquaresClassifier(LinearClassifier):
             self._fit_wide(X, labels)
         return self
 
-    def _check_arguments(self) -> None:
-        rule.check_arguments(self, {"alpha": rule.NON_NEGATIVE})
-
     def _fit_moments(self, classes: NDArray[Any], moments: Moments) -> None:
-        """Solve the normal equations from pooled moments, which may be a sum over shards."""
+        """Solve the normal equations from pooled moments."""
         moments.check_range(underflow=not self.alpha)
         counts, means = moments.counts, moments.means
         # Differences from one mean keep a constant feature exactly 0.

@@ -16,6 +16,7 @@ from fastsvm._linear_model import LinearClassifier, SoftmaxMixin, SparseCoefMixi
 from fastsvm._logistic_loss import Rows, Shard
 from fastsvm._logistic_objective import Problem
 from fastsvm._logistic_solver import solve
+from fastsvm._matrices import dense
 
 __all__ = ["LogisticRegression"]
 
@@ -188,7 +189,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         """Return the last solution, if it was asked for and suits the present problem."""
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        coef = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+        coef = dense(self.coef_)
         if coef.shape[1] != self.n_features_in_ or not np.array_equal(classes, self.classes_):
             return None
         if self._intercept_is_feature():

@@ -1,0 +1,11 @@
+"""Pictures of classifiers, of their errors and of searches. Needs the extra ``fastsvm[plot]``."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("fastsvm.plot needs matplotlib: pip install 'fastsvm[plot]'") from error
+
+from fastsvm.plot._heat_maps import confusion, search
+from fastsvm.plot._regions import decision_regions
+
+__all__ = ["confusion", "decision_regions", "search"]
