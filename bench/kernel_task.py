@@ -1,4 +1,4 @@
-"""The measurement of one kernel machine, and the tables that the kernel suites share."""
+"""The measurement of one kernel machine."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,27 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from data import Source, Split, size_in_bytes
-from isolate import MB, Probe, Record
+from isolate import MB, Probe
 from oracle import recompute
-from tables import (
-    ABSENT,
-    Results,
-    against,
-    at_most,
-    each,
-    excess,
-    figure,
-    lead,
-    markdown,
-    measured,
-    seconds,
-)
 from threadpoolctl import threadpool_limits
 from workload import OURS, Entry, Workload, accuracy, estimator, timed_fit
 
 LIBRARIES = (OURS, "sklearnex", "sklearn")
 TOL = 1e-3  # Every library's default.
-OBJECTIVE_TOLERANCE = 1e-5
 MEMORY_ALLOWANCE_MB = 100
 
 
@@ -79,53 +65,3 @@ def contest(
         if (lib, model) != ("sklearnex", "OneClassSVM")  # It has no such estimator.
     ]
     return Workload(name, prepare, entries, target)
-
-
-def memory(record: Record) -> str:
-    if "bound_mb" not in record:
-        return ABSENT
-    return f"{at_most(record['fit_mb'], record['bound_mb'], '.0f')} of {record['bound_mb']:.0f}"
-
-
-def _over_floor(record: Record, machine: Record) -> str:
-    if "floor_flops" not in record:
-        return ABSENT
-    return f"{record['fit'] * machine['float32_gflops'] * 1e9 / record['floor_flops']:.1f}×"
-
-
-def tables(workloads: Sequence[Workload], results: Results, machine: Record) -> list[str]:
-    rows = list(measured(workloads, results))
-    speed = markdown(
-        {"workload": workload.name}
-        | {f"{library} fit": seconds(row.get(library)) for library in LIBRARIES}
-        | {"fit ratio": against(lead(row), workload.target)}
-        | {f"{library} predict": seconds(row.get(library), "predict") for library in LIBRARIES}
-        | {"predict ratio": against(lead(row, "predict"), None)}
-        for workload, row in rows
-    )
-    quality = markdown(
-        {
-            "workload": workload.name,
-            "support vectors": figure(ours := row.get(OURS, {}), "support", ","),
-            "KKT gap": at_most(ours.get("gap"), TOL, ".2e"),
-            "peers' gaps": each(row, LIBRARIES[1:], "gap", ".2e"),
-            "objective": figure(ours, "objective", ",.2f"),
-            "above peer's": _objective_excess(row),
-            "test score": each(row, LIBRARIES, "score", ".4f"),
-            "peak MB": memory(ours),
-            "peers' MB": each(row, LIBRARIES[1:], "fit_mb", ".0f"),
-            "time over floor": _over_floor(ours, machine),
-        }
-        for workload, row in rows
-    )
-    legend = (
-        f"Figures between slashes are in the order {', '.join(LIBRARIES)}. The gap's limit is "
-        f"{TOL:g}. The objective may lie a relative {OBJECTIVE_TOLERANCE:g} above sklearn's "
-        "(sklearnex's, where sklearn has none). Peak memory is above the input, beside its bound."
-    )
-    return [speed, quality, legend]
-
-
-def _objective_excess(row: dict[str, Record]) -> str:
-    peer = row["sklearn"] if "objective" in row.get("sklearn", {}) else row.get("sklearnex")
-    return at_most(excess(row, "objective", [peer]), OBJECTIVE_TOLERANCE, "+.1e")

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 from data import Split
 from isolate import Probe, Record
-from kernel_task import TOL, memory, note_memory_bound, note_prediction
+from kernel_table import memory
+from kernel_task import TOL, note_memory_bound, note_prediction
 from oracle import recompute
 from tables import Results, at_most, figure, markdown, measured, seconds
 from workload import OURS, Entry, Workload, estimator, timed_fit

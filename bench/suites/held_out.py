@@ -1,7 +1,8 @@
 """Data that no constant was tuned on. The aim is to lose nowhere."""
 
 from isolate import Record
-from kernel_task import contest, tables
+from kernel_table import tables
+from kernel_task import contest
 from tables import Results, lead, summary
 
 TITLE = "Held-out data"

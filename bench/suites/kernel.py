@@ -2,7 +2,8 @@
 
 from data import Source, Split
 from isolate import Record
-from kernel_task import contest, tables
+from kernel_table import tables
+from kernel_task import contest
 from tables import Results, lead, summary
 
 TITLE = "Kernel machines"
