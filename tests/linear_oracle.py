@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse as sp
+from kernel_oracle import dense
 from scipy.optimize import minimize
 from support import blobs
 
@@ -37,10 +38,6 @@ def wide_problem(form, n=150, k=2, d=2000):
 
 def scores(model, X):
     return model.predict(X) if isinstance(model, LinearSVR) else model.decision_function(X)
-
-
-def _dense(X):
-    return X.toarray() if sp.issparse(X) else np.asarray(X, dtype=float)
 
 
 def _is_joint(model):
@@ -99,7 +96,7 @@ def optima(model, X, y, weights=1.0):
     """Return the least objective of each subproblem, with one slack variable for each row."""
     n, price = len(y), np.r_[np.ones(X.shape[1]), _intercept_price(model)]
     Z, cost = (
-        np.c_[_dense(X), np.full(n, float(model.fit_intercept))],
+        np.c_[dense(X), np.full(n, float(model.fit_intercept))],
         model.C * weights * np.ones(n),
     )
 

@@ -1,10 +1,13 @@
 """Data and process helpers that the tests share."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import textwrap
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -40,11 +43,36 @@ def public_data(name):
         return matrix("X_train"), file["y_train"], matrix("X_test"), file["y_test"]
 
 
+def seconds_to_interrupt(call):
+    """Press Ctrl-C 0.2 s into a call, and return how long the call then took to raise."""
+    sent = []
+
+    def interrupt():
+        sent.append(time.monotonic())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    # A shell starts background jobs with SIGINT ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.2, interrupt)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        return time.monotonic() - sent[0]
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+
+
 def run_python(code, timeout=120, **environment):
-    """Run a program in a fresh interpreter outside the checkout, and return what it printed."""
+    """Run a program in a fresh interpreter outside the checkout, and return what it printed.
+
+    The program can import the tests' helpers.
+    """
+    preamble = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
-            [sys.executable, "-c", textwrap.dedent(code)],
+            [sys.executable, "-c", preamble + textwrap.dedent(code)],
             cwd=folder,
             env=os.environ | environment,
             capture_output=True,

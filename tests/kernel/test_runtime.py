@@ -19,7 +19,6 @@ from support import run_python
 import fastsvm
 from fastsvm import SVC
 
-HELPERS = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})"
 LEVELS = ["baseline", "avx2", "avx512"]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's memory accounts")
 
@@ -33,8 +32,7 @@ def test_every_instruction_set_reaches_the_optimum(level, capsys):
     fastsvm.show_config()
     if LEVELS.index(level) > LEVELS.index(level_in(capsys.readouterr().out)):
         pytest.skip(f"{level} is not available here")
-    program = f"""
-        {HELPERS}
+    program = """
         import fastsvm, numpy as np, scipy.sparse as sp
         from kernel_cases import MACHINES, machine, outputs, problem
         from kernel_oracle import assert_certified, decision_values
@@ -160,9 +158,8 @@ def test_a_fit_works_after_fork_even_while_another_thread_is_fitting():
 
 @on_linux
 def test_a_thousand_fits_leak_no_memory_threads_or_references():
-    program = f"""
-        {HELPERS}
-        import ctypes, gc, psutil, scipy.sparse as sp
+    program = """
+        import ctypes, gc, psutil, sys, scipy.sparse as sp
         from kernel_cases import MACHINES, machine, problem
 
         cases = [(name, *problem(name, n=120, d=20)) for name in MACHINES]
@@ -195,8 +192,7 @@ def test_a_thousand_fits_leak_no_memory_threads_or_references():
 
 @on_linux
 def test_an_address_space_cap_raises_memory_error_and_the_process_lives():
-    program = f"""
-        {HELPERS}
+    program = """
         import resource, warnings, numpy as np, psutil
         from fastsvm import SVC
         from kernel_cases import problem, slow_problem

@@ -1,8 +1,5 @@
 """Limits, interruption and progress. A fit that stops early is usable, and says so truly."""
 
-import os
-import signal
-import threading
 import time
 import warnings
 
@@ -11,6 +8,7 @@ import pytest
 from kernel_cases import every_machine, machine, outputs, problem, slow_problem
 from kernel_oracle import assert_certified, assert_reported_truly, recompute
 from sklearn.exceptions import ConvergenceWarning
+from support import seconds_to_interrupt
 
 from fastsvm import SVC, SVR, NuSVC, OneClassSVM
 
@@ -63,26 +61,6 @@ def test_a_tolerance_below_rounding_ends_near_the_optimum(name):
     # The gap may round to exactly 0, and then there is nothing to warn of.
     assert [warning.category for warning in caught] == [ConvergenceWarning] * (not model.converged_)
     assert recompute(model, X, y).gap[0] < 1e-9
-
-
-def seconds_to_interrupt(call):
-    sent = []
-
-    def interrupt():
-        sent.append(time.monotonic())
-        os.kill(os.getpid(), signal.SIGINT)
-
-    # A shell starts background jobs with SIGINT ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.2, interrupt)
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            call()
-        return time.monotonic() - sent[0]
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
 
 
 @pytest.mark.parametrize(

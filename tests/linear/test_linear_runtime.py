@@ -1,16 +1,13 @@
 """Threads, instruction sets, deadlines, interruption and warm starts."""
 
-import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from linear_oracle import FORMS, L2_FORMS, machine, objectives, problem, wide_problem
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from support import blobs, run_python
+from support import blobs, run_python, seconds_to_interrupt
 
 from fastsvm import LinearSVC
 from fastsvm._control import Control
@@ -50,8 +47,7 @@ def test_fits_in_several_threads_give_one_model(dual):
 
 @pytest.mark.parametrize("level", ["baseline", "avx2"])
 def test_lower_instruction_sets_reach_the_optimum(level):
-    program = f"""
-        import sys; sys.path.append({str(Path(__file__).parents[1])!r})
+    program = """
         import numpy as np
         from linear_oracle import *
 
@@ -97,16 +93,7 @@ def test_a_tolerance_below_rounding_ends_promptly(form):
 
 def test_a_signal_interrupts_descent_and_leaves_no_model():
     model, X, y = endless()
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    started = time.monotonic()
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        with pytest.raises(KeyboardInterrupt):
-            model.set_params(max_time=20).fit(X, y)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-    assert time.monotonic() - started < 5
+    assert seconds_to_interrupt(lambda: model.set_params(max_time=20).fit(X, y)) < 5
     with pytest.raises(NotFittedError):
         model.predict(X)
 
