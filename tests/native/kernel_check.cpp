@@ -1,0 +1,231 @@
+// Fits kernel machines, and recomputes their optimality conditions and predictions in scalar code.
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+
+#include "check.hpp"
+#include "kernel/predict.hpp"
+#include "kernel/training_kernels.hpp"
+#include "smo/batch.hpp"
+
+namespace fastsvm::check {
+namespace {
+
+constexpr const char* kKernelNames[] = {"linear", "poly", "rbf", "sigmoid", "laplacian"};
+
+// A table, a kernel function and the plainly computed matrix of its values.
+struct Case {
+  Case(const Table& data, KernelKind kind, bool sparse) : table(data), all(data.rows) {
+    subject = std::string(kKernelNames[static_cast<int>(kind)]) + (sparse ? ", sparse, " : ", ") +
+              std::to_string(table.rows) + " x " + std::to_string(table.cols);
+    std::iota(all.begin(), all.end(), 0);
+    space.kind = kind, space.gamma = 0.4, space.coef0 = 0.3, space.degree = 3;
+    space.sparse = sparse;
+    if (space.by_distance()) space.shifted = {table.cols - 1}, space.shift = {0.125};
+    for (double x : table.values) space.typical.norm += space.norm_term(x) / table.rows;
+    space.typical.terms = sparse ? length(table.values) / table.rows : table.cols;
+    gram.resize(table.rows * table.rows);
+    for (Index i : all) {
+      for (Index j = 0; j <= i; ++j) gram[i * table.rows + j] = gram[j * table.rows + i] = of(i, j);
+    }
+  }
+
+  Matrix matrix() const { return table.matrix(space.sparse); }
+  double at(Index i, Index j) const { return gram[i * table.rows + j]; }
+
+  const Table& table;
+  std::vector<Index> all;
+  Space space;
+  Reals gram;
+
+ private:
+  double of(Index i, Index j) const {
+    const double *x = &table.cells[i * table.cols], *z = &table.cells[j * table.cols];
+    double sum = 0;
+    for (Index k = 0; k < table.cols; ++k) {
+      if (x[k] == 0 && z[k] == 0) continue;
+      sum += space.kind == KernelKind::kRbf         ? (x[k] - z[k]) * (x[k] - z[k])
+             : space.kind == KernelKind::kLaplacian ? std::abs(x[k] - z[k])
+                                                    : x[k] * z[k];
+    }
+    if (space.kind == KernelKind::kLinear) return sum;
+    if (space.kind == KernelKind::kPoly) return std::pow(space.gamma * sum + space.coef0, 3);
+    if (space.kind == KernelKind::kSigmoid) return std::tanh(space.gamma * sum + space.coef0);
+    return std::exp(-space.gamma * sum);
+  }
+};
+
+// A C-SVC for each pair of classes or, with two sides, an ε-SVR on their labels.
+class Machines {
+ public:
+  Machines(const Case& on, double cost, double tol, int sides = 1)
+      : case_(on), tol_(tol), sides_(sides) {
+    for (Index a = 0; a < on.table.classes; ++a) {
+      for (Index b = a + 1; b < on.table.classes; ++b) {
+        for (Index i : on.all) {
+          const Index label = i % on.table.classes;
+          if (label == a || label == b) add_row(i, label == a ? 1 : -1, cost);
+        }
+        starts_.push_back(length(rows_));
+      }
+    }
+  }
+
+  Reals solve(const Kernel& kernel, const Limits& limits, Index cache_bytes = 1 << 24) const {
+    const Index count = length(starts_) - 1;
+    Reals beta(linear_.size()), values(rows_.size()), errors(rows_.size());
+    const Reals totals(2 * count), tols(count, tol_);
+    Batch batch;
+    batch.count = count, batch.starts = starts_.data(), batch.rows = rows_.data();
+    batch.all = {length(rows_), sides_, linear_.data(), lower_.data(), upper_.data()};
+    batch.iterate = {beta.data(), {values.data(), errors.data()}, nullptr};
+    batch.totals = totals.data(), batch.tols = tols.data();
+    SmoOptions options;
+    options.cache_bytes = cache_bytes;
+    std::vector<Outcome> outcomes(count);
+    solve_batch(kernel, batch, options, limits, outcomes.data());
+    for (Index k = 0; k < count; ++k) verify(k, beta, outcomes[k]);
+    return beta;
+  }
+
+ private:
+  void add_row(Index row, double y, double cost) {
+    constexpr double kEpsilon = 0.1;
+    rows_.push_back(row);
+    for (double sign : sides_ == 1 ? Reals{y} : Reals{1, -1}) {
+      linear_.push_back(sides_ == 1 ? y : y - sign * kEpsilon);
+      lower_.push_back(std::min(sign * cost, 0.0));
+      upper_.push_back(std::max(sign * cost, 0.0));
+    }
+  }
+
+  void verify(Index problem, const Reals& beta, const Outcome& outcome) const {
+    const Index first = starts_[problem] * sides_, last = starts_[problem + 1] * sides_;
+    double top = -kInfinity, bottom = kInfinity, total = 0, objective = 0;
+    for (Index v = first; v < last; ++v) {
+      require(lower_[v] <= beta[v] && beta[v] <= upper_[v], "the solution is within its bounds");
+      double sum = 0;
+      for (Index u = first; u < last; ++u) {
+        if (beta[u] != 0) sum += beta[u] * case_.at(rows_[v / sides_], rows_[u / sides_]);
+      }
+      if (beta[v] < upper_[v]) top = std::max(top, linear_[v] - sum);
+      if (beta[v] > lower_[v]) bottom = std::min(bottom, linear_[v] - sum);
+      total += beta[v];
+      objective += beta[v] * (sum / 2 - linear_[v]);
+    }
+    require(outcome.status == Status::kConverged, "the fit converges");
+    require(std::abs(total) < 1e-8, "the equality holds");
+    require(top - bottom <= tol_, "the gap is within tol");
+    require(close(outcome.gap, std::max(top - bottom, 0.0)), "the reported gap is the true one");
+    require(std::abs(outcome.objective / objective - 1) < 1e-4, "the objective is the true one");
+  }
+
+  const Case& case_;
+  const double tol_;
+  const int sides_;
+  std::vector<Index> starts_{0}, rows_;
+  Reals linear_, lower_, upper_;
+};
+
+// Every row is a support vector of a three-class model with arbitrary coefficients.
+void check_prediction(const Case& on) {
+  const Index n = on.table.rows, starts[] = {0, n / 4, n / 2 + 1, n};
+  Reals coefficients(2 * n), expected(3 * n), intercepts(3);
+  for (Index k = 0; k < 2 * n; ++k) coefficients[k] = std::sin(k * k);
+  const int pairs[3][2] = {{0, 1}, {0, 2}, {1, 2}};
+  for (int p = 0; p < 3; ++p) {
+    const auto [a, b] = pairs[p];
+    for (Index i : on.all) {
+      double& sum = expected[3 * i + p];
+      for (Index s = starts[a]; s < starts[a + 1]; ++s) {
+        sum += coefficients[(b - 1) * n + s] * on.at(i, s);
+      }
+      for (Index s = starts[b]; s < starts[b + 1]; ++s)
+        sum += coefficients[a * n + s] * on.at(i, s);
+    }
+    // This puts row 0 nearer to every boundary than float32 can tell.
+    intercepts[p] = (p == 1 ? 1e-8 : -1e-8) - expected[p];
+    for (Index i : on.all) expected[3 * i + p] += intercepts[p];
+  }
+
+  KernelModel model{on.space, on.matrix(), 3, starts, coefficients.data(), intercepts.data()};
+  Reals decisions(3 * n), direct(3 * 5);
+  std::vector<Index> winners(n);
+  side_by_side(2, [&](int caller) {
+    const Answers answers[] = {{decisions.data(), nullptr}, {nullptr, winners.data()}};
+    predict(model, on.matrix(), answers[caller], with_threads(3));
+  });
+  model.support = on.table.matrix(false);
+  Matrix few = model.support;
+  few.rows = length(direct) / 3;
+  predict_directly(model, few, {direct.data(), nullptr});
+
+  for (Index i : on.all) {
+    int votes[3] = {};
+    for (int p = 0; p < 3; ++p) {
+      require(close(decisions[3 * i + p], expected[3 * i + p]), "tiled decisions are right");
+      require(i >= few.rows || close(direct[3 * i + p], expected[3 * i + p]), "direct ones too");
+      ++votes[pairs[p][expected[3 * i + p] <= 0]];
+    }
+    require(winners[i] == std::max_element(votes, votes + 3) - votes, "winners follow the votes");
+  }
+}
+
+void check_every_kernel(const Table& table, bool sparse) {
+  for (int kind = 0; kind < 5; ++kind) {
+    const Case on(table, static_cast<KernelKind>(kind), sparse);
+    const auto kernel = feature_kernel(on.space, on.matrix(), on.all, with_threads(3));
+    Machines(on, 1, 1e-3).solve(*kernel, with_threads(3));
+    // Beyond float32's reach.
+    Machines(on, 3, 1e-8, /*sides=*/2).solve(*kernel, with_threads(3));
+    check_prediction(on);
+  }
+}
+
+// Enough rows for threads, shrinking and, with a small cache, eviction.
+void check_threads(const Table& table, bool sparse) {
+  const Case on(table, KernelKind::kRbf, sparse);
+  const auto kernel = feature_kernel(on.space, on.matrix(), on.all, with_threads(3));
+  const Machines machines(on, 10, 1e-3);
+  const Reals alone = machines.solve(*kernel, with_threads(1));
+  side_by_side(3, [&](int caller) {
+    if (caller < 2) {
+      require(machines.solve(*kernel, with_threads(2 + 3 * caller)) == alone, "the bits are equal");
+    } else {
+      machines.solve(*kernel, with_threads(2), /*cache_bytes=*/1 << 19);
+    }
+  });
+  const Matrix gram{table.rows, table.rows, on.gram.data(), false, table.rows, 1};
+  machines.solve(*gram_kernel(gram, on.all), with_threads(3));
+  check_prediction(on);
+}
+
+void check_failures() {
+  const Table table(1500, 3, 1, 3);
+  Case on(table, KernelKind::kRbf, false);
+  const auto kernel = feature_kernel(on.space, on.matrix(), on.all, with_threads(3));
+  require(throws<Interrupted>([&] { Machines(on, 1e9, 1e-9).solve(*kernel, interrupting(4)); }),
+          "a long fit can be interrupted");
+  on.space.gamma = 1e308;
+  require(throws<std::invalid_argument>(
+              [&] { feature_kernel(on.space, on.matrix(), on.all, with_threads(3)); }),
+          "an overflowing kernel is refused");
+}
+
+}  // namespace
+}  // namespace fastsvm::check
+
+int main() {
+  using namespace fastsvm::check;
+  return run("kernel", [] {
+    // No size is a multiple of a tile's, and the widths straddle kDepthBlock and Space::kNarrow.
+    check_every_kernel(Table(211, 1, 1), false);
+    check_every_kernel(Table(131, 139, 1), false);
+    check_every_kernel(Table(149, 61, 0.15), true);
+    check_every_kernel(Table(149, 701, 0.02), true);
+    check_threads(Table(1301, 7, 1), false);
+    check_threads(Table(601, 101, 1, 3), false);
+    check_threads(Table(601, 401, 0.1), true);
+    check_failures();
+  });
+}
