@@ -1,0 +1,112 @@
+"""The linear SVMs in a host process: concurrent prediction, fork, leaks and a lack of memory."""
+
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from linear_oracle import FORMS, machine, problem, scores
+from support import blobs, run_python
+
+from fastsvm import LinearSVC
+
+HELPERS = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's memory accounts")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_one_model_predicts_in_several_threads_at_once(form):
+    X, y = problem(form, n=900, k=3)
+    batches = [X[at : at + size] for at in range(20) for size in (1, 7, 800)]
+    batches += [sp.csr_matrix(rows) for rows in batches[:12]]
+    reference, model = machine(form).fit(X, y), machine(form).fit(X, y)
+    with ThreadPoolExecutor(6) as pool:
+        found = pool.map(lambda rows: scores(model, rows), batches)
+        for rows, values in zip(batches, found, strict=True):
+            np.testing.assert_array_equal(values, scores(reference, rows))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("dual", [True, False])
+def test_a_fit_works_after_fork(dual):
+    X, y = blobs(12_000, k=3, d=30, sep=0.3)
+
+    def fit():
+        return LinearSVC(C=0.01, dual=dual, n_jobs=2).fit(X, y).coef_
+
+    parent = fit()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(fit(), parent)
+    )
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@on_linux
+def test_a_thousand_fits_leak_no_memory_threads_or_references():
+    program = f"""
+        {HELPERS}
+        import ctypes, gc, psutil, pytest, warnings, scipy.sparse as sp
+        from linear_oracle import FORMS, machine, problem
+
+        warnings.simplefilter("ignore")
+        cases = [(form, *problem(form, n=150, d=20)) for form in FORMS]
+        cases += [(form, sp.csr_matrix(X), y) for form, X, y in cases]
+        three_classes = problem("hinge", k=3)
+
+        def state_after(fits):
+            for i in range(fits):
+                form, X, y = cases[i % len(cases)]
+                dual = form != "l1" and i % 5 < 3
+                machine(form, dual=dual, max_iter=2, n_jobs=2).fit(X, y).predict(X)
+                if i % 50 == 0:
+                    machine("hinge", dual=True, max_iter=2, n_jobs=2).fit(*three_classes)
+                if i % 11 == 0:
+                    with pytest.raises(ValueError):
+                        machine(form).fit(X * 1e120, y)
+            gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)
+            process = psutil.Process()
+            return process.memory_info().rss, process.num_threads(), sys.getrefcount(cases[0][1])
+
+        before, after = state_after(100), state_after(1000)
+        print(*(now - then for now, then in zip(after, before)))
+    """
+    memory, threads, references = map(int, run_python(program).split())
+    assert memory < 3e6  # Under one copy of the rows for every eighth fit.
+    assert threads == references == 0
+
+
+@on_linux
+@pytest.mark.parametrize("dual", [True, False])
+def test_an_address_space_cap_raises_memory_error_and_the_process_lives(dual):
+    program = f"""
+        {HELPERS}
+        import resource, warnings, psutil
+        from fastsvm import LinearSVC
+        from support import blobs
+
+        warnings.simplefilter("ignore")
+        # OpenBLAS hangs if it cannot map the buffer that its first factorisation asks for.
+        LinearSVC(dual=False).fit(*blobs())
+        X, y = blobs(150_000, k=3, d=4)
+        _, hard = resource.getrlimit(resource.RLIMIT_AS)
+        for room in (0, 2, 4, 8, 12, 16, 24, 48):
+            cap = psutil.Process().memory_info().vms + room * 2**20
+            resource.setrlimit(resource.RLIMIT_AS, (cap, hard))
+            try:
+                LinearSVC(dual={dual}, n_jobs=2, max_iter=1).fit(X, y)
+                print("fitted")
+            except MemoryError:
+                print("MemoryError")
+            resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+        print(LinearSVC(dual={dual}, n_jobs=2).fit(*blobs(k=3)).converged_)
+    """
+    *endings, recovered = run_python(program, timeout=30).split()
+    assert endings[0] == "MemoryError"
+    assert recovered == "True"
