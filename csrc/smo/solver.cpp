@@ -103,10 +103,11 @@ class Solver {
     schedule_.note_promotion();
   }
 
-  // A stall among the active rows is not the end if parked ones turn out to violate far more.
+  // A stall among the active rows is not the end if parked or blurred ones violate far more.
   bool revive() {
     const double stalled_gap = schedule_.gap();
     wake();
+    refresh(/*support=*/true);
     schedule_.note_wake_after_stall(stalled_gap);
     return !schedule_.stalled();
   }
