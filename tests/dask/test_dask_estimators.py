@@ -1,6 +1,5 @@
 """What all five estimators do alike: the local optimum from any chunks, and lazy prediction."""
 
-import doctest
 import pickle
 
 import dask
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from cluster_support import SPARSE, TIGHT, assert_same_optimum, both, chunked
+from doc_examples import ROOT, run_docstrings, run_page
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from support import blobs
@@ -208,12 +208,11 @@ def test_each_worker_holds_its_share_of_the_rows_on_its_own_threads(client, monk
 
 @every_estimator
 def test_the_docstring_example_runs(name, client):
-    # The shared cluster stands in for the example's own.
-    text = getattr(fastsvm.dask, name).__doc__.replace(">>> from distributed import Client", "")
-    names = {"Client": lambda **options: client.as_current()}
-    example = doctest.DocTestParser().get_doctest(text, names, name, None, None)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed
+    assert run_docstrings(getattr(fastsvm.dask, name), Client=lambda **_: client.as_current())
+
+
+def test_the_manual_s_example_runs(client):
+    run_page(ROOT / "docs/dask.md", Client=lambda **_: client)
 
 
 def test_n_jobs_counts_within_a_workers_allowance():
