@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
-from fastsvm._inputs import Indices, Matrix
 from fastsvm.io._files import FilePath
 from fastsvm.io._libsvm_data import numeric_labels
 from fastsvm.io._libsvm_format import CLASSIFIER_TYPES, KERNEL_ARGUMENTS, SVM_TYPES, LibsvmModel
@@ -82,17 +80,6 @@ def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) 
     from_estimator(getattr(model, "best_estimator_", model)).write(path, columns)
 
 
-def narrowed(X: Matrix, columns: Indices) -> Matrix:
-    """Keep these sorted columns of a CSR matrix, which include all that it uses."""
-    parts = X.data, np.searchsorted(columns, X.indices), X.indptr
-    return sp.csr_matrix(parts, (X.shape[0], len(columns)))
-
-
-def widened(X: Matrix, columns: Indices, width: int) -> Matrix:
-    """Undo `narrowed`."""
-    return sp.csr_matrix((X.data, columns[X.indices], X.indptr), (X.shape[0], width))
-
-
 def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
     model = MACHINES[stored.svm_type](kernel=KERNELS[stored.kernel_type], **stored.arguments)
     model._kernel, model._gamma = model.kernel, stored.arguments.get("gamma", 0.0)
@@ -120,11 +107,9 @@ def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
     else:
         model.support_ = np.arange(stored.vectors.shape[0], dtype=np.int32)
         model.n_features_in_ = width = n_features or max(1, stored.vectors.shape[1])
-        # SciPy's product for a linear kernel's weights takes memory for each column, used or not.
-        used = np.union1d([0], stored.vectors.indices)
-        model._set_expansion(narrowed(stored.vectors, used), *weights)
-        for name in {"support_vectors_", "_coef"} & vars(model).keys():
-            setattr(model, name, widened(getattr(model, name), used, width))
+        vectors = stored.vectors.copy()
+        vectors.resize(vectors.shape[0], width)
+        model._set_expansion(vectors, *weights)
     if stored.svm_type == "one_class":
         model.offset_ = -model.intercept_
     return model

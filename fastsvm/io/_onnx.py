@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from fastsvm._linear_model import row_blocks
+from fastsvm._matrices import dense, row_blocks
 from fastsvm.io._checks import ESTIMATORS
 
 # The oldest opsets that all supported versions of skl2onnx and onnxruntime cover well.
@@ -113,7 +113,7 @@ def _expected_outputs(model: Any, X: Any) -> list[tuple[str, NDArray[Any]]]:
 
 
 def _as_tensor(rows: Any) -> NDArray[Any]:
-    rows = rows.toarray() if sp.issparse(rows) else np.asarray(rows)
+    rows = dense(rows)
     return rows if rows.dtype == np.float32 else rows.astype(np.float64)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
@@ -25,6 +24,7 @@ from fastsvm._base import Estimator, atomic, public
 from fastsvm._control import Control, certify, warn_unconverged
 from fastsvm._inputs import Floats, Labels, Matrix, check_weights, check_X_y, encode_labels
 from fastsvm._linear_model import LinearClassifier, SparseCoefMixin, linear_scores
+from fastsvm._matrices import dense
 from fastsvm.svm._calibration import wants_probability
 from fastsvm.svm._linear_probability import (
     fit_score_sigmoids,
@@ -127,7 +127,7 @@ class _LinearSVM(Estimator):
         start = problem.cold_start(X.shape[1], keep_duals=self.warm_start)
         if not self.warm_start or not hasattr(self, "coef_"):
             return start
-        coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
+        coef = np.atleast_2d(dense(self.coef_))
         intercept = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(coef))
         models = np.column_stack([coef, intercept])
         if problem.crammer_singer and len(models) == 1:

@@ -1,31 +1,23 @@
-"""The `fastsvm` command: svm-train's and svm-predict's options, on LIBSVM's files."""
+"""The command's options: svm-train's and svm-predict's flags, with long names."""
 
 import argparse
 import math
-import os
 import re
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from fastsvm import _commands
 from fastsvm._arguments import NON_NEGATIVE, POSITIVE, Rule, integer, real
 from fastsvm._version import __version__
 from fastsvm.io._libsvm_format import KERNEL_ARGUMENTS, SVM_TYPES
 
-__all__ = ["main"]
 
-_FAILED, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
-
-
-class _UsageError(Exception):
-    pass
+class UsageError(Exception):
+    """The command line is wrong."""
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise _UsageError(f"{message} (see {self.prog} --help)")
+        raise UsageError(f"{message} (see {self.prog} --help)")
 
 
 def _number(rule: Rule, convert: Callable[[str], Any] = float) -> Callable[[str], Any]:
@@ -151,33 +143,5 @@ def _normalised(arguments: Sequence[str]) -> list[str]:
     return [*arguments[:1], *options, *files]
 
 
-def _say(kind: str, message: object) -> None:
-    print(f"fastsvm: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command with these arguments (by default the process's), and return its status."""
-    try:
-        options = _parser().parse_args(_normalised(sys.argv[1:] if argv is None else argv))
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            (_commands.train if options.command == "train" else _commands.predict)(options)
-        sys.stdout.flush()
-    except _UsageError as error:
-        _say("error", error)
-        return _BAD_USAGE
-    except BrokenPipeError:
-        # The reader has left. Python would complain when it flushes stdout again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _FAILED
-    except OSError as error:
-        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
-        return _FAILED
-    except (ValueError, MemoryError) as error:
-        _say("error", "out of memory" if isinstance(error, MemoryError) else error)
-        return _FAILED
-    except KeyboardInterrupt:
-        _say("error", "interrupted")
-        return _INTERRUPTED
-    return 0
+def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
+    return _parser().parse_args(_normalised(arguments))

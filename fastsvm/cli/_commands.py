@@ -5,15 +5,15 @@ import sys
 import warnings
 from argparse import Namespace
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from tqdm import tqdm
 
 from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm._matrices import narrowed, widened
+from fastsvm.cli._reports import REGRESSOR_TYPES, are_classes, print_report, score_lines
 from fastsvm.io._files import check_writable, writing_text
 from fastsvm.io._libsvm_data import read_libsvm
 from fastsvm.io._libsvm_format import CLASSIFIER_TYPES, LibsvmModel, are_row_numbers
@@ -21,17 +21,11 @@ from fastsvm.io._libsvm_model import (
     KERNELS,
     MACHINES,
     from_estimator,
-    narrowed,
     to_estimator,
-    widened,
 )
 from fastsvm.io._text_rows import Columns
-from fastsvm.metrics import evaluate
 
 _EVERY_INDEX = Columns(first_index=0)
-_REGRESSOR_TYPES = ("epsilon_svr", "nu_svr")
-# A test file with more labels that the model lacks has placeholders, which no table can show.
-_MOST_STRANGE_LABELS = 100
 
 
 def train(options: Namespace) -> None:
@@ -56,7 +50,7 @@ def train(options: Namespace) -> None:
         X = narrowed(X, used)
     if options.folds is not None:
         predicted = _held_out_predictions(model, X, y, options)
-        print(_scores(y, predicted, options.svm_type, cross_validated=True))
+        print(score_lines(y, predicted, options.svm_type, cross_validated=True))
         return
 
     stored = from_estimator(model.fit(X, y))
@@ -101,9 +95,9 @@ def predict(options: Namespace) -> None:
     with writing_text(options.output) as file:
         np.savetxt(file, table, ["%.17g", *formats], header=header, comments="")
     if not options.quiet:
-        print(_scores(y, predicted, stored.svm_type, cross_validated=False))
-        if stored.svm_type not in _REGRESSOR_TYPES:
-            _print_report(y, predicted)
+        print(score_lines(y, predicted, stored.svm_type, cross_validated=False))
+        if stored.svm_type not in REGRESSOR_TYPES:
+            print_report(y, predicted)
 
 
 def _read(path: str) -> tuple[Matrix, Floats]:
@@ -125,12 +119,8 @@ def _check_probability(options: Namespace, svm_type: str) -> None:
         raise ValueError(f"-b 1 gives class probabilities, which {svm_type} models do not have.")
 
 
-def _are_classes(y: Floats) -> NDArray[np.bool_]:
-    return (y == np.floor(y)) & (y >= -(2**31)) & (y < 2**31)
-
-
 def _check_classes(y: Floats, path: str) -> None:
-    if not (whole := _are_classes(y)).all():
+    if not (whole := are_classes(y)).all():
         raise ValueError(
             f"{path}: a class label must be a 32-bit integer, but row {whole.argmin() + 1} has "
             f"{y[whole.argmin()]}. For regression use -s 3."
@@ -215,29 +205,3 @@ def _held_out_predictions(model: Any, X: Matrix, y: Floats, options: Namespace) 
         else:
             predicted[held] = fitted.predict(rows[held])
     return predicted
-
-
-def _scores(y: Floats, predicted: NDArray[Any], svm_type: str, *, cross_validated: bool) -> str:
-    """Word the scores as LIBSVM's programs do, since scripts search their output."""
-    if svm_type in _REGRESSOR_TYPES:
-        a, b = y - y.mean(), predicted - predicted.mean()
-        with np.errstate(all="ignore"):  # Constant values have no correlation.
-            error, correlation = np.mean((y - predicted) ** 2), (a @ b) ** 2 / (a @ a) / (b @ b)
-        lines = [
-            f"Mean squared error = {error:g}",
-            f"Squared correlation coefficient = {correlation:g}",
-        ]
-        ending = " (regression)"
-    else:
-        right = np.count_nonzero(y == predicted)
-        lines = [f"Accuracy = {100 * right / len(y):g}%"]
-        ending = f" ({right}/{len(y)}) (classification)"
-    return "\n".join(
-        f"Cross Validation {line}" if cross_validated else line + ending for line in lines
-    )
-
-
-def _print_report(y: Floats, predicted: NDArray[Any]) -> None:
-    if _are_classes(y).all() and len(np.setdiff1d(y, predicted)) <= _MOST_STRANGE_LABELS:
-        answers = SimpleNamespace(predict=lambda _: predicted)
-        print(f"\n{evaluate(answers, None, y.astype(np.int64))}")

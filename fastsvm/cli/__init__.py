@@ -1,0 +1,45 @@
+"""The `fastsvm` command: svm-train's and svm-predict's options, on LIBSVM's files."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from fastsvm.cli import _commands
+from fastsvm.cli._options import UsageError, parse_options
+
+__all__ = ["main"]
+
+_FAILED, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"fastsvm: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments (by default the process's), and return its status."""
+    try:
+        options = parse_options(sys.argv[1:] if argv is None else argv)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            (_commands.train if options.command == "train" else _commands.predict)(options)
+        sys.stdout.flush()
+    except UsageError as error:
+        _say("error", error)
+        return _BAD_USAGE
+    except BrokenPipeError:
+        # The reader has left. Python would complain when it flushes stdout again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except OSError as error:
+        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        return _FAILED
+    except (ValueError, MemoryError) as error:
+        _say("error", "out of memory" if isinstance(error, MemoryError) else error)
+        return _FAILED
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return _INTERRUPTED
+    return 0

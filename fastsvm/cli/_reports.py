@@ -1,0 +1,44 @@
+"""What the command prints about its predictions."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._inputs import Floats
+from fastsvm.metrics import evaluate
+
+REGRESSOR_TYPES = ("epsilon_svr", "nu_svr")
+# A test file with more labels that the model lacks has placeholders, which no table can show.
+_MOST_STRANGE_LABELS = 100
+
+
+def are_classes(y: Floats) -> NDArray[np.bool_]:
+    return (y == np.floor(y)) & (y >= -(2**31)) & (y < 2**31)
+
+
+def score_lines(y: Floats, predicted: NDArray[Any], svm_type: str, *, cross_validated: bool) -> str:
+    """Word the scores as LIBSVM's programs do, since scripts search their output."""
+    if svm_type in REGRESSOR_TYPES:
+        a, b = y - y.mean(), predicted - predicted.mean()
+        with np.errstate(all="ignore"):  # Constant values have no correlation.
+            error, correlation = np.mean((y - predicted) ** 2), (a @ b) ** 2 / (a @ a) / (b @ b)
+        lines = [
+            f"Mean squared error = {error:g}",
+            f"Squared correlation coefficient = {correlation:g}",
+        ]
+        ending = " (regression)"
+    else:
+        right = np.count_nonzero(y == predicted)
+        lines = [f"Accuracy = {100 * right / len(y):g}%"]
+        ending = f" ({right}/{len(y)}) (classification)"
+    return "\n".join(
+        f"Cross Validation {line}" if cross_validated else line + ending for line in lines
+    )
+
+
+def print_report(y: Floats, predicted: NDArray[Any]) -> None:
+    if are_classes(y).all() and len(np.setdiff1d(y, predicted)) <= _MOST_STRANGE_LABELS:
+        answers = SimpleNamespace(predict=lambda _: predicted)
+        print(f"\n{evaluate(answers, None, y.astype(np.int64))}")
