@@ -11,6 +11,7 @@ namespace fastsvm {
 using simd::kTileLanes;
 using simd::kTileRows;
 
+class ColumnIndex;
 class LinearProduct;
 
 enum class Precision { kSingle, kDouble };
@@ -67,6 +68,8 @@ class Kernel {
   virtual std::unique_ptr<Tiler<float>> tiler(float) const = 0;
   virtual std::unique_ptr<Tiler<double>> tiler(double) const = 0;
   virtual std::unique_ptr<LinearProduct> linear_product() const = 0;
+  // A quicker way to float32 rows over many of the targets, if there is one.
+  virtual const ColumnIndex* column_index() const { return nullptr; }
 };
 
 }  // namespace fastsvm

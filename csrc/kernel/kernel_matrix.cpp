@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernel/column_index.hpp"
 #include "kernel/linear_product.hpp"
 #include "kernel/space.hpp"
 #include "simd/ops.hpp"
@@ -17,6 +18,8 @@ constexpr Index kSourcesPerCheck = 64 * kTileRows;
 // Filled rows are read in runs of this many tiles, long enough for the hardware to prefetch.
 constexpr Index kRunTiles = 16;
 constexpr double kReadCycles = 16;
+// A column index beats tiles when more than one in this many of its points are targets.
+constexpr Index kIndexedShare = 4;
 // The tasks of accumulate_within(). Each holds a sum for every row.
 constexpr Index kMostStripes = 32;
 
@@ -112,6 +115,15 @@ Tiler<T>& KernelMatrix::load(int slot, Span<const Index> targets) {
 template <class T>
 void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
   if (sources.empty()) return;
+  if constexpr (sizeof(T) == sizeof(float)) {
+    const Index all = kernel_.slack(Precision::kSingle).targets.size();
+    const bool many = traits_.slow_load && kIndexedShare * targets.size() > all;
+    if (const ColumnIndex* index = many ? kernel_.column_index() : nullptr) {
+      const auto lanes = map_sources(targets);
+      const std::vector<Index> copy(lanes.begin(), lanes.end());
+      return index->fill(copy, map_sources(sources), out, team_);
+    }
+  }
   if (traits_.slow_load && traits_.symmetric && 2 * sources.size() < targets.size()) {
     return fill_transposed(targets, sources, out);
   }

@@ -70,9 +70,14 @@ RowSize Points<T>::copy_row(const View& X, Index row, Index i) {
     if (View::kSparse) std::fill_n(to, count, T(0));
     for_each_shifted(X, row, [&](Index k, double value) { to[k] = static_cast<T>(value); });
   }
+  return measure(to, count);
+}
+
+template <class T>
+RowSize Points<T>::measure(const T* values, Index count) const {
   const double norm = space_.kind == KernelKind::kLaplacian
-                          ? sum_of(count, [&](Index k) { return std::abs(double{to[k]}); })
-                          : sum_of(count, [&](Index k) { return double{to[k]} * to[k]; });
+                          ? sum_of(count, [&](Index k) { return std::abs(double{values[k]}); })
+                          : sum_of(count, [&](Index k) { return double{values[k]} * values[k]; });
   return {norm, static_cast<double>(count)};
 }
 
@@ -129,6 +134,34 @@ void Points<T>::assign(const Matrix& X, Span<const Index> rows, Team* team, Inde
         "The kernel overflows float64 on this input: X, gamma, coef0 or degree is too large. "
         "Scale the features (StandardScaler) or lower those arguments.");
   }
+}
+
+template <class T>
+bool Points<T>::borrow(const Matrix& X, Span<const Index> rows, Team& team) {
+  // Narrow rows are cheap to copy. A centre this near costs float64 at most two digits.
+  constexpr Index kFewestColumns = 128;
+  constexpr double kFarthestCentre = 16;
+  const bool usable = sizeof(T) == sizeof(double) && !X.single && !X.sparse() && X.col_stride == 1;
+  if (!usable || space_.sparse || X.cols < kFewestColumns) return false;
+  double centre = 0;
+  for (double shift : space_.shift) centre += space_.norm_term(shift);
+  if (centre > 0 && !(space_.by_distance() && space_.gamma * centre < kFarthestCentre))
+    return false;
+
+  size_ = rows.size();
+  columns_ = X.cols;
+  starts_.reserve(size_), bias_.reserve(size_), slack_.reserve(size_);
+  borrowed_ = static_cast<const T*>(X.values);
+  team.run_ranges(size_, 1 + kEntriesPerTask / columns_, [&](Index first, Index last, int) {
+    for (Index i = first; i < last; ++i) {
+      starts_[i] = rows[i] * X.row_stride;
+      const RowSize size = measure(dense(i), columns_);
+      bias_[i] = static_cast<T>(space_.bias(size));
+      slack_[i] = space_.slack<T>(size);
+    }
+  });
+  if (!all_fit()) borrowed_ = nullptr;
+  return borrowed_ != nullptr;
 }
 
 template <class T>

@@ -20,11 +20,17 @@ class Points {
   // Throws invalid_argument if a row overflows the kernel in float64.
   void assign(const Matrix& X, Span<const Index> rows, Team* team, Index kept = 0);
 
+  // Uses the rows where they are, unshifted, if a copy would be large and no more accurate. X must
+  // then outlive the points, which may be paired only with one another. False if it did nothing.
+  bool borrow(const Matrix& X, Span<const Index> rows, Team& team);
+
   const Space& space() const { return space_; }
   Index size() const { return size_; }
   Index columns() const { return columns_; }
 
-  const T* dense(Index i) const { return values_.data() + i * columns_; }
+  const T* dense(Index i) const {
+    return borrowed_ ? borrowed_ + starts_[i] : values_.data() + i * columns_;
+  }
   simd::SparseRow<T> sparse(Index i) const {
     return {indices_.data() + starts_[i], values_.data() + starts_[i], starts_[i + 1] - starts_[i]};
   }
@@ -40,10 +46,12 @@ class Points {
   void for_each_shifted(const View& X, Index row, Visit&& visit) const;
   template <class View>
   RowSize copy_row(const View& X, Index row, Index i);
+  RowSize measure(const T* values, Index count) const;
 
   const Space& space_;
   Index size_ = 0, columns_ = 0;
   std::vector<double> centre_;  // The shift of every column, if the input is dense.
+  const T* borrowed_ = nullptr;
   Buffer<T> values_;
   Buffer<std::int32_t> indices_;
   Buffer<Index> starts_;

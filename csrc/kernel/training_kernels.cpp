@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
+#include <optional>
 #include <vector>
 
+#include "kernel/column_index.hpp"
 #include "kernel/gather_tiler.hpp"
 #include "kernel/point_set.hpp"
 
@@ -22,8 +25,22 @@ class FeatureKernel final : OwnedPoints, public PointKernel {
  public:
   FeatureKernel(const Space& frame, const Matrix& X, Span<const Index> rows, Team& team)
       : OwnedPoints(frame), PointKernel(points, points) {
-    points.assign(X, rows, team);
+    if (!points.doubles.borrow(X, rows, team)) points.doubles.assign(X, rows, &team);
+    points.singles.assign(X, rows, &team);
   }
+
+  // Built on first use: a fit of many small class pairs never asks for it.
+  const ColumnIndex* column_index() const override {
+    const std::lock_guard lock(mutex_);
+    if (!asked_ && ColumnIndex::suits(points.singles)) index_.emplace(points.singles);
+    asked_ = true;
+    return index_ ? &*index_ : nullptr;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable bool asked_ = false;
+  mutable std::optional<ColumnIndex> index_;
 };
 
 template <class Stored>

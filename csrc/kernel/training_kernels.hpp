@@ -10,7 +10,7 @@
 
 namespace fastsvm {
 
-// Computed from a copy of these rows of X. Index i stands for X's row rows[i].
+// Computed from these rows of X, which must outlive the result. Index i stands for X's row rows[i].
 std::unique_ptr<Kernel> feature_kernel(const Space& space, const Matrix& X, Span<const Index> rows,
                                        const Limits& limits);
 

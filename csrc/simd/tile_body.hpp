@@ -203,6 +203,17 @@ void pair_sparse(Pairing pairing, const SparseRow<T>* sources, SparsePanel<T> pa
   (pairing == kProduct ? product : overlap)(sources, panel, extent, tile);
 }
 
+template <class T>
+void add_column(T factor, SparseRow<T> entries, T* __restrict sums) {
+  if (entries.columns) {
+    _Pragma("GCC unroll 4") for (Index k = 0; k < entries.size; ++k) sums[entries.columns[k]] +=
+        factor * entries.values[k];
+  } else {
+    _Pragma("GCC unroll 4") for (Index k = 0; k < entries.size; ++k) sums[k] +=
+        factor * entries.values[k];
+  }
+}
+
 // out[r][lane] = value(tile[r][lane], r, lane), a vector at a time.
 template <class T, class Value>
 FASTSVM_INLINE void map_tile(const T* tile, Extent extent, T* const* out, const Value& value) {
@@ -315,7 +326,7 @@ void measure(Measure kind, const T* x, const T* rows, Index count, Index depth, 
 
 template <class T>
 constexpr TileOps<T> tile_ops() {
-  return {pack<T>, pair_dense<T>, pair_sparse<T>, link<T>, weigh<T>, measure<T>};
+  return {pack<T>, pair_dense<T>, pair_sparse<T>, add_column<T>, link<T>, weigh<T>, measure<T>};
 }
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

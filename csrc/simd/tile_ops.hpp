@@ -75,7 +75,10 @@ struct TileOps {
   void (*pair_dense)(Pairing, const T* const* sources, const T* panel, Index depth, Extent,
                      T* tile);
   void (*pair_sparse)(Pairing, const SparseRow<T>* sources, SparsePanel<T>, Extent, T* tile);
-  // Writes the kernel values of the tile's row r to out[r], which may be that row.
+  // sums[place] += factor × value for each entry. With no places, the entries are dense.
+  void (*add_column)(T factor, SparseRow<T> entries, T* sums);
+  // Writes the kernel values of the tile's row r to out[r], which may be that row. A tile of one
+  // row may have any number of lanes.
   void (*link)(const Link<T>&, const T* tile, const T* source_bias, const T* target_bias, Extent,
                T* const* out);
   // sums[o·kTileLanes + lane] += Σ_r weights[r·outputs + o] · rows[r][offset + lane].

@@ -27,8 +27,8 @@ struct BlockStop {
 template <class T>
 class BlockSolver {
  public:
-  // Computes out[s][t] = K(targets[t], sources[s]), as KernelMatrix::fill does.
-  using Fill = std::function<void(Span<const Index> targets, Span<const Index> sources, T* const*)>;
+  // Computes out[s][t] = K(rows[t], rows[s]), as KernelMatrix::fill does.
+  using Fill = std::function<void(Span<const Index> rows, T* const* out)>;
   static constexpr Index kMostVariables = simd::kMostBlockSize - 2 * simd::kBlockPadding;
 
   // Moves the variables' beta, and returns the number of pair updates.

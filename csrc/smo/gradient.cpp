@@ -179,31 +179,40 @@ void Gradient::refresh(Span<const Index> rows) {
 }
 
 template <class T>
-void Gradient::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
-  if (!caches_) return kernel_.fill<T>(targets, sources, out);
+void Gradient::fill_block(Span<const Index> rows, T* const* out) {
+  if (!caches_ || !kernel_.traits().symmetric) return kernel_.fill<T>(rows, rows, out);
   // Reading each cached row in order lets the hardware prefetch it.
   std::vector<std::pair<Index, Index>> places;
-  for (Index t = 0; t < targets.size(); ++t) places.emplace_back(position_[targets[t]], t);
-  std::sort(places.begin(), places.end());
-  std::vector<Index> missing;
+  std::vector<Index> cached, missing, missing_rows;
   std::vector<T*> missing_out;
-  for (Index s = 0; s < sources.size(); ++s) {
-    if (cache_.find<T>(sources[s])) continue;
-    missing.push_back(sources[s]);
-    missing_out.push_back(out[s]);
+  for (Index k = 0; k < rows.size(); ++k) {
+    places.emplace_back(position_[rows[k]], k);
+    (cache_.find<T>(rows[k]) ? cached : missing).push_back(k);
   }
-  kernel_.fill<T>(targets, missing, missing_out.data());
+  std::sort(places.begin(), places.end());
+  for (Index k : missing) {
+    missing_rows.push_back(rows[k]);
+    missing_out.push_back(out[k]);
+  }
   constexpr Index kRowsPerTask = 32;
-  kernel_.team().run_ranges(sources.size(), kRowsPerTask, [&](Index first, Index last, int) {
-    for (Index s = first; s < last; ++s) {
-      const T* row = cache_.find<T>(sources[s]);
-      if (!row) continue;
+  kernel_.team().run_ranges(length(cached), kRowsPerTask, [&](Index first, Index last, int) {
+    for (Index s : Span<const Index>(cached).slice(first, last - first)) {
+      const T* row = cache_.find<T>(rows[s]);
       for (const auto& [position, t] : places) out[s][t] = row[position];
+    }
+  });
+  // Only the values among the missing rows are new. They land at the front of their rows, and are
+  // spread from the back, so none is overwritten; the others follow by symmetry.
+  kernel_.fill<T>(missing_rows, missing_rows, missing_out.data());
+  kernel_.team().run_ranges(length(missing), kRowsPerTask, [&](Index first, Index last, int) {
+    for (Index s : Span<const Index>(missing).slice(first, last - first)) {
+      for (Index k = length(missing) - 1; k >= 0; --k) out[s][missing[k]] = out[s][k];
+      for (Index t : cached) out[s][t] = out[t][s];
     }
   });
 }
 
-template void Gradient::fill(Span<const Index>, Span<const Index>, float* const*);
-template void Gradient::fill(Span<const Index>, Span<const Index>, double* const*);
+template void Gradient::fill_block(Span<const Index>, float* const*);
+template void Gradient::fill_block(Span<const Index>, double* const*);
 
 }  // namespace fastsvm

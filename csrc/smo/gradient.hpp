@@ -47,9 +47,9 @@ class Gradient {
   // Evaluates these ascending rows from scratch in float64. No row may be parked.
   void refresh(Span<const Index> rows);
 
-  // KernelMatrix::fill for active rows, served from the cache where possible.
+  // out[s][t] = K(rows[t], rows[s]) for active rows, served from the cache where possible.
   template <class T>
-  void fill(Span<const Index> targets, Span<const Index> sources, T* const* out);
+  void fill_block(Span<const Index> rows, T* const* out);
 
  private:
   // Rows parked together, and the coefficients as they then stood, for those that changed before

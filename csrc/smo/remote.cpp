@@ -97,8 +97,8 @@ void Coordinator::set_sources(const Matrix& X, Index kept) {
 
 template <class T>
 Round Coordinator::solve(std::vector<BlockVariable>& block, BlockSolver<T>& solver) {
-  const auto fill = [&](Span<const Index> targets, Span<const Index> sources, T* const* out) {
-    matrix_.fill<T>(targets, sources, out);
+  const auto fill = [&](Span<const Index> rows, T* const* out) {
+    matrix_.fill<T>(rows, rows, out);
   };
   Round round{};
   round.updates = solver.solve(block, fill, schedule_.block_stop(), matrix_.team().monitor());

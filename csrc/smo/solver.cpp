@@ -160,8 +160,8 @@ class Solver {
 
   template <class T>
   Round solve_block(BlockSolver<T>& solver) {
-    const auto fill = [&](Span<const Index> targets, Span<const Index> sources, T* const* out) {
-      gradient_.fill<T>(targets, sources, out);
+    const auto fill = [&](Span<const Index> rows, T* const* out) {
+      gradient_.fill_block<T>(rows, out);
     };
     Round round{};
     round.updates = solver.solve(block_, fill, schedule_.block_stop(whole_), monitor_);

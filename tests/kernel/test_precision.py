@@ -168,3 +168,26 @@ def test_a_gap_below_the_rounding_of_the_gradient_is_not_certified():
     X, weights = blobs(200, sep=1)[0], np.full(200, 1e14)
     model = machine("OneClassSVM").fit(X, sample_weight=weights)
     assert model.converged_ == (recompute(model, X, None, weights).gap[0] <= model.tol)
+
+
+def _wide_sparse(n):
+    """Return text-like rows, a few columns common and most rare, in three classes."""
+    rng = np.random.default_rng(0)
+    columns = np.minimum(rng.zipf(1.3, size=(n, 30)), 20_000) - 1
+    X = sp.csr_matrix((rng.random(columns.size), columns.ravel(), np.arange(n + 1) * 30))
+    X.sum_duplicates()
+    return X, np.digitize(X @ rng.normal(size=X.shape[1]), [-1, 1])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "laplacian"])
+@pytest.mark.parametrize("data", [_wide_sparse, lambda n: blobs(n, k=3, d=200, sep=0.1)])
+def test_costly_kernels_give_the_same_bits_through_the_cache_and_around_it(kernel, data):
+    X, y = data(1200)
+    # The share of the cache falls with the threads, until it holds not even one block's rows.
+    fits = [SVC(kernel=kernel, C=10, cache_size=1, n_jobs=n).fit(X, y) for n in (1, 3)]
+    np.testing.assert_array_equal(fits[0]._coefficients(), fits[1]._coefficients())
+    roomy = SVC(kernel=kernel, C=10).fit(X, y)
+    np.testing.assert_allclose(roomy.objective_, fits[0].objective_, rtol=1e-5)
+    if kernel != "laplacian":
+        found = recompute(roomy, X, y).gap
+        np.testing.assert_allclose(found, roomy.optimality_gap_, atol=1e-9)

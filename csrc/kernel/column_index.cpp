@@ -1,0 +1,89 @@
+#include "kernel/column_index.hpp"
+
+#include <algorithm>
+
+#include "simd/ops.hpp"
+
+namespace fastsvm {
+namespace {
+
+// A column used by more than one point in this many is quicker to add as a dense vector.
+constexpr Index kDenseShare = 8;
+// Fewer points do not repay the building, and more entries would break the bound on memory.
+constexpr Index kFewestPoints = 1000, kMostEntries = 4'000'000;
+// Denser data shares too many entries for the index to beat tiles.
+constexpr double kMostDensity = 0.02;
+
+}  // namespace
+
+bool ColumnIndex::suits(const Points<float>& points) {
+  const Space& space = points.space();
+  if (!space.sparse || space.pairing() != simd::Pairing::kProduct) return false;
+  Index entries = 0;
+  for (Index i = 0; i < points.size(); ++i) entries += points.sparse(i).size;
+  const double cells = static_cast<double>(points.size()) * static_cast<double>(points.columns());
+  return points.size() >= kFewestPoints && std::max(points.size(), entries) <= kMostEntries &&
+         points.columns() > Space::kNarrow && static_cast<double>(entries) < kMostDensity * cells;
+}
+
+ColumnIndex::ColumnIndex(const Points<float>& points)
+    : points_(points), starts_(points.columns() + 1) {
+  const Index size = points.size();
+  const auto for_each_entry = [&](const auto& visit) {
+    for (Index i = 0; i < size; ++i) {
+      const auto row = points.sparse(i);
+      for (Index k = 0; k < row.size; ++k) visit(i, row.columns[k], row.values[k]);
+    }
+  };
+  for_each_entry([&](Index, Index column, float) { ++starts_[column + 1]; });
+  for (Index column = 0; column < points.columns(); ++column) {
+    const Index count = starts_[column + 1];
+    starts_[column + 1] = starts_[column] + (count * kDenseShare > size ? size : count);
+  }
+  rows_.reserve(starts_.back());
+  values_.reserve(starts_.back());
+  std::fill_n(values_.data(), starts_.back(), 0.0f);
+  std::vector<Index> next = starts_;
+  for_each_entry([&](Index i, Index column, float value) {
+    const bool dense = starts_[column + 1] - starts_[column] == size;
+    const Index at = dense ? starts_[column] + i : next[column]++;
+    values_[at] = value;
+    if (!dense) rows_[at] = static_cast<std::int32_t>(i);
+  });
+}
+
+void ColumnIndex::fill(Span<const Index> targets, Span<const Index> sources, float* const* out,
+                       Team& team) const {
+  constexpr Index kSourcesPerTask = 4;
+  const auto& ops = simd::tile_ops(0.0f);
+  const simd::Link<float> link = points_.space().link<float>();
+  const Index size = points_.size(), padded = round_up(targets.size(), simd::kTileLanes);
+  std::vector<float> target_bias(padded);
+  for (Index t = 0; t < targets.size(); ++t) target_bias[t] = points_.bias(targets[t]);
+  std::vector<Buffer<float>> scratch(team.threads());
+
+  team.run_ranges(sources.size(), kSourcesPerTask, [&](Index first, Index last, int slot) {
+    scratch[slot].reserve(size);
+    float* const sums = scratch[slot].data();
+    for (Index s = first; s < last; ++s) {
+      std::fill_n(sums, size, 0.0f);
+      const auto row = points_.sparse(sources[s]);
+      for (Index k = 0; k < row.size; ++k) {
+        if (k + 2 < row.size) {
+          const Index ahead = starts_[row.columns[k + 2]];
+          __builtin_prefetch(rows_.data() + ahead);
+          __builtin_prefetch(values_.data() + ahead);
+        }
+        const Index start = starts_[row.columns[k]], count = starts_[row.columns[k] + 1] - start;
+        const std::int32_t* places = count == size ? nullptr : rows_.data() + start;
+        ops.add_column(row.values[k], {places, values_.data() + start, count}, sums);
+      }
+      for (Index t = 0; t < targets.size(); ++t) out[s][t] = sums[targets[t]];
+      std::fill(out[s] + targets.size(), out[s] + padded, 0.0f);
+      const float bias = points_.bias(sources[s]);
+      ops.link(link, out[s], &bias, target_bias.data(), {1, static_cast<int>(padded)}, out + s);
+    }
+  });
+}
+
+}  // namespace fastsvm
