@@ -89,7 +89,9 @@ class Estimator(BaseEstimator):
         return _state.pack(self.__dict__)
 
     def __setstate__(self, state: _state.State) -> None:
-        self.__dict__.update(_state.unpack(type(self).__name__, state))
+        # A user's subclass needs the migrations of the class that it extends.
+        ours = next(c for c in type(self).__mro__ if c.__module__.partition(".")[0] == "fastsvm")
+        self.__dict__.update(_state.unpack(ours.__name__, state))
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -10,6 +10,8 @@ To change what an attribute is called or holds, raise `FORMAT_VERSION` and add a
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 FORMAT_VERSION = 1
@@ -17,6 +19,11 @@ VERSION_KEY = "_fastsvm_format"
 
 # _MIGRATIONS[v] turns a state of version v into one of version v + 1, given the class's name.
 _MIGRATIONS: dict[int, Callable[[str, State], State]] = {}
+
+
+def _aligned(value: Any) -> Any:
+    """A pickle with out-of-band buffers can put an array where compiled code cannot read it."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
 def pack(attributes: State) -> State:
@@ -37,4 +44,4 @@ def unpack(class_name: str, state: State) -> State:
         )
     for step in range(version, FORMAT_VERSION):
         attributes = _MIGRATIONS[step](class_name, attributes)
-    return attributes
+    return {name: _aligned(value) for name, value in attributes.items()}

@@ -2,8 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from fastsvm.dask._pair_solver import MOST_SHARDS, Solution, solve_pairs
 from fastsvm.dask._shards import Shards
 from fastsvm.svm._kernel_space import COMPILED_KERNELS, Frame, scale_gamma
 from fastsvm.svm._one_vs_one import Expansion, SortedRows
-from fastsvm.svm._smo import MOST_UPDATES, KernelSolver, Outcomes
+from fastsvm.svm._smo import MOST_UPDATES, Outcomes
 
 
 @public("fastsvm.dask", **DOCS)
@@ -111,8 +110,7 @@ class SVC(OnCluster, svm.SVC):
         kept = SortedRows(order, codes[order], np.ones(len(order)), np.bincount(codes))
         vectors = _distinct_rows(parts, first, self.n_features_in_)
         outcomes = Outcomes.join([part.outcome for part in parts])
-        solver = cast(KernelSolver, SimpleNamespace(frame=frame))
-        self._store_pairs(vectors, solver, kept, [expansion], outcomes)
+        self._store_pairs(vectors, frame, kept, [expansion], outcomes)
         self.support_ = numbers[self.support_].astype(np.int32 if n_rows < 2**31 else np.int64)
         self.shape_fit_ = n_rows, self.n_features_in_
         self._bounds = np.full(len(parts), float(self.C))

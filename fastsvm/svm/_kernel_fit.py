@@ -13,7 +13,7 @@ from fastsvm import _arguments as rules
 from fastsvm._control import Control, certify
 from fastsvm._inputs import Floats, Indices, Matrix, check_X, check_X_y
 from fastsvm.svm._kernel_model import KernelModel, call_kernel, count_rows
-from fastsvm.svm._kernel_space import COMPILED_KERNELS, resolve_gamma
+from fastsvm.svm._kernel_space import COMPILED_KERNELS, Frame, resolve_gamma
 from fastsvm.svm._smo import Iterate, KernelSolver, Outcomes
 
 KERNEL_RULES = {
@@ -145,7 +145,7 @@ class KernelEstimator(KernelModel):
         return spread
 
     def _store(
-        self, X: Any, solver: KernelSolver, support: Indices, dual_coef: Floats, intercept: Floats
+        self, X: Any, frame: Frame | None, support: Indices, dual_coef: Floats, intercept: Floats
     ) -> None:
         """Store the expansion over these training rows, given `n_support_`."""
         for stale in ("_coef", "_support_items"):
@@ -157,7 +157,7 @@ class KernelEstimator(KernelModel):
             self._support_items = _safe_indexing(X.tocsr() if sp.issparse(X) else X, support)
         elif self._kernel != "precomputed":
             vectors = X[support]
-        self._set_expansion(vectors, dual_coef, intercept, solver.frame)
+        self._set_expansion(vectors, dual_coef, intercept, frame)
 
     def _store_single(
         self, X: Any, solver: KernelSolver, iterate: Iterate, outcomes: Outcomes, bound: float
@@ -166,7 +166,9 @@ class KernelEstimator(KernelModel):
         coefficients = iterate.coefficients
         used = np.flatnonzero(coefficients)
         self.n_support_ = np.array([len(used)], dtype=np.int32)
-        self._store(X, solver, solver.rows[used], coefficients[None, used], outcomes.intercept)
+        self._store(
+            X, solver.frame, solver.rows[used], coefficients[None, used], outcomes.intercept
+        )
         self.n_iter_ = int(outcomes.updates[0])
         self._bounds = np.array([bound])
         self._certify(outcomes)

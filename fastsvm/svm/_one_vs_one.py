@@ -21,6 +21,7 @@ from fastsvm.svm._calibration import (
     wants_probability,
 )
 from fastsvm.svm._kernel_fit import KernelEstimator
+from fastsvm.svm._kernel_space import Frame
 from fastsvm.svm._pair_problems import PairFits, held_out_decisions
 from fastsvm.svm._pairs import MOST_CLASSES, PairBatch, count_votes, one_vs_rest, pair_batches
 from fastsvm.svm._smo import KernelSolver, Outcomes
@@ -169,7 +170,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
                 weights = sample_weight[kept.rows[batch.rows]]
                 sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
         ended = Outcomes.join(outcomes)
-        self._store_pairs(X, solver, kept, expansions, ended)
+        self._store_pairs(X, solver.frame, kept, expansions, ended)
         self._bounds = np.concatenate(bounds)
         self.probA_, self.probB_ = np.hstack(sigmoids) if sigmoids else np.empty((2, 0))
         return ended, cause
@@ -177,7 +178,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     def _store_pairs(
         self,
         X: Any,
-        solver: KernelSolver,
+        frame: Frame | None,
         kept: SortedRows,
         expansions: list[Expansion],
         outcomes: Outcomes,
@@ -191,7 +192,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         for part in expansions:
             dual_coef[part.outputs, columns[part.rows]] = sign * part.values
         self.n_support_ = np.bincount(kept.codes[is_support], minlength=n_classes).astype(np.int32)
-        self._store(X, solver, kept.rows[is_support], dual_coef, sign * outcomes.intercept)
+        self._store(X, frame, kept.rows[is_support], dual_coef, sign * outcomes.intercept)
         self.n_iter_ = np.minimum(outcomes.updates, 2**31 - 1).astype(np.int32)
         self.margin_ = np.where(outcomes.quadratic > 0, outcomes.quadratic, np.nan) ** -0.5
         self.__dict__.pop("_tie_order", None)

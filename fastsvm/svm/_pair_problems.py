@@ -17,8 +17,8 @@ from fastsvm.svm._smo import Iterate, KernelSolver, Outcomes, Problems
 _LEAST_MARGIN = 1e-12
 # The same limit as a distance between the classes, in radii, with room for the solver's last gap.
 _LEAST_SEPARATION = 2e-6
-# The folds only feed a two-parameter sigmoid, which cannot tell this gap from a smaller one.
-_FOLD_TOL = 0.03
+# The folds only feed a two-parameter sigmoid, so they stop at this many times tol, up to a limit.
+_FOLD_SLACK, _LOOSEST_FOLD = 30, 0.03
 
 
 @dataclass(frozen=True)
@@ -111,22 +111,25 @@ def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:
     margin_bound = float(np.sqrt(max(first.quadratic.min(), 0)) / 2)  # √(βᵀKβ) / Σ|β|
     if margin_bound <= _LEAST_SEPARATION * np.sqrt(squared_radius):
         raise ValueError(
-            f"C=inf asks for a hard margin, but the classes overlap: no margin exceeds "
+            f"C=inf asks for a hard margin, but the classes overlap, or all but: no margin exceeds "
             f"{margin_bound:.2g}, beside a data radius of {np.sqrt(squared_radius):.2g}. "
-            "Use a finite C."
+            "Use a finite C, or scale the features."
         )
     iterate = nearest.scaled(problems.spread(2 / first.quadratic))
     cause, updates_left = None, solver.max_updates
     if updates_left >= 0:
         updates_left -= int(first.updates.max())
-    if (first.status != Status.CONVERGED).any():
+    if (unfinished := first.status != Status.CONVERGED).any():
         updates_left = 0
-        cause = (
-            f"separability is undecided: the budget ended with the margin at most "
-            f"{margin_bound:.2g}. Use a finite C"
-        )
+        # The iterate separates the classes if ρ exceeds the spread of the slopes about it.
+        if (unfinished & (first.margin <= first.gap / 2)).any():
+            cause = (
+                f"separability is undecided: the budget ended with the margin at most "
+                f"{margin_bound:.2g}. Use a finite C, or raise max_iter or max_time if they are set"
+            )
     second = solver.solve(problems, iterate, updates_left)
-    outcomes = replace(second, updates=first.updates + second.updates)
+    status = np.where(unfinished, first.status, second.status)
+    outcomes = replace(second, updates=first.updates + second.updates, status=status)
     return PairFits(problems, iterate, outcomes, np.full(count, np.inf), cause)
 
 
@@ -140,7 +143,8 @@ def without_rows(problems: Problems, held_out: np.ndarray) -> Problems:
 
 def held_out_decisions(solver: KernelSolver, fits: PairFits, folds: Indices) -> Floats:
     """Return each entry's decision under the fit without its fold, which starts from `fits`."""
-    problems = replace(fits.problems, tols=np.maximum(fits.problems.tols, _FOLD_TOL))
+    tols = fits.problems.tols
+    problems = replace(fits.problems, tols=np.clip(_LOOSEST_FOLD, tols, _FOLD_SLACK * tols))
     decisions = fits.iterate.values + problems.spread(fits.outcomes.intercept)
     for fold in range(N_FOLDS):
         held_out = folds == fold

@@ -200,6 +200,11 @@ class NuSVC(OneVsOneClassifier):
 
     def _check_problem(self, labels: Labels) -> None:
         totals = np.bincount(labels.codes + 1, labels.weights, len(labels.classes) + 1)[1:]
+        if not totals.all():
+            raise ValueError(
+                f"Every nu is infeasible: class_weight gives class "
+                f"{labels.classes.tolist()[totals.argmin()]!r} no weight. Drop its rows instead."
+            )
         largest = 2 * totals.min() / (totals.min() + totals.max())
         if self.nu > largest * (1 + 1e-14):
             small, large = labels.classes[[totals.argmin(), totals.argmax()]].tolist()

@@ -85,3 +85,10 @@ def test_a_doubtful_case_ends_within_seconds_and_says_what_it_knows():
 def test_the_sigmoid_kernel_has_no_hard_margin():
     with pytest.raises(ValueError, match="sigmoid"):
         SVC(kernel="sigmoid", C=np.inf).fit(*blobs(sep=8))
+
+
+def test_separated_classes_that_run_out_of_updates_blame_the_limit():
+    X, y = blobs(3000, sep=9)
+    with pytest.warns(ConvergenceWarning, match="reached max_iter=2"):
+        model = SVC(C=np.inf, kernel="linear", max_iter=2, tol=1e-9).fit(X, y)
+    assert model.score(X, y) == 1
