@@ -35,7 +35,7 @@ stage_fuzz() {
     printf '\0021 -.5 0:9007199254740993 9:4.9e-324\t2:1.7976931348623157E+308\n' >build/fuzz/corpus/model
     # A failing input is printed in Base64, so it outlives the folder.
     build/fuzz/fuzz_text build/fuzz/corpus -max_total_time="${FUZZ_SECONDS:-60}" -max_len=250 \
-        -timeout=5 -verbosity=0 -print_final_stats=1 -artifact_prefix=build/fuzz/
+        -timeout=5 -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/fuzz/
 }
 
 run_stages "address suite thread fuzz" "$@"
