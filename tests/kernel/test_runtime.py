@@ -1,7 +1,6 @@
 """Life in a host process: instruction sets, threads, fork, leaks and a lack of memory."""
 
 import multiprocessing
-import sys
 import threading
 import time
 import tracemalloc
@@ -13,6 +12,7 @@ import pytest
 import scipy.sparse as sp
 import threadpoolctl
 from kernel_cases import assert_same_bits, every_machine, machine, outputs, problem, slow_problem
+from memory_accounts import on_linux
 from sklearn.exceptions import ConvergenceWarning
 from support import run_python
 
@@ -20,7 +20,6 @@ import fastsvm
 from fastsvm import SVC
 
 LEVELS = ["baseline", "avx2", "avx512"]
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's memory accounts")
 
 
 def level_in(config):
@@ -159,31 +158,26 @@ def test_a_fit_works_after_fork_even_while_another_thread_is_fitting():
 @on_linux
 def test_a_thousand_fits_leak_no_memory_threads_or_references():
     program = """
-        import ctypes, gc, psutil, sys, scipy.sparse as sp
+        import scipy.sparse as sp
         from kernel_cases import MACHINES, machine, problem
+        from memory_accounts import growth_over_a_thousand
 
         cases = [(name, *problem(name, n=120, d=20)) for name in MACHINES]
         cases += [(name, sp.csr_matrix(X), y) for name, X, y in cases]
         large = problem("SVC", n=2000, k=2)
 
-        def state_after(fits):
-            for i in range(fits):
-                name, X, y = cases[i % len(cases)]
-                machine(name, n_jobs=2).fit(X, y).predict(X)
-                if i % 50 == 0:
-                    machine("SVC", n_jobs=2).fit(*large)
-                if i % 10 == 0:
-                    try:
-                        machine(name, kernel="poly", degree=200, gamma=100).fit(X, y)
-                    except ValueError:
-                        pass
-            gc.collect()
-            ctypes.CDLL(None).malloc_trim(0)
-            process = psutil.Process()
-            return process.memory_info().rss, process.num_threads(), sys.getrefcount(cases[0][1])
+        def fit(i):
+            name, X, y = cases[i % len(cases)]
+            machine(name, n_jobs=2).fit(X, y).predict(X)
+            if i % 50 == 0:
+                machine("SVC", n_jobs=2).fit(*large)
+            if i % 10 == 0:
+                try:
+                    machine(name, kernel="poly", degree=200, gamma=100).fit(X, y)
+                except ValueError:
+                    pass
 
-        before, after = state_after(100), state_after(1000)
-        print(*(now - then for now, then in zip(after, before)))
+        print(*growth_over_a_thousand(fit, cases[0][1]))
     """
     memory, threads, references = map(int, run_python(program).split())
     assert memory < 3e6  # Under one copy of the rows for every sixth fit.
@@ -193,22 +187,16 @@ def test_a_thousand_fits_leak_no_memory_threads_or_references():
 @on_linux
 def test_an_address_space_cap_raises_memory_error_and_the_process_lives():
     program = """
-        import resource, warnings, numpy as np, psutil
+        import warnings
         from fastsvm import SVC
+        from memory_accounts import ending_under_cap
         from kernel_cases import problem, slow_problem
 
         warnings.simplefilter("ignore")
         X, y = slow_problem(100_000, 60)
-        _, hard = resource.getrlimit(resource.RLIMIT_AS)
+        fit = lambda: SVC(n_jobs=2, max_time=0.1).fit(X, y)
         for room in (4, 8, 16, 32, 64, 96):
-            cap = psutil.Process().memory_info().vms + room * 2**20
-            resource.setrlimit(resource.RLIMIT_AS, (cap, hard))
-            try:
-                SVC(n_jobs=2, max_time=0.1).fit(X, y)
-                print("fitted")
-            except MemoryError:
-                print("MemoryError")
-            resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+            print(ending_under_cap(fit, room))
         print(SVC(n_jobs=2).fit(*problem("SVC", n=2400)).converged_)
     """
     *endings, recovered = run_python(program).split()

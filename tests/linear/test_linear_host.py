@@ -1,20 +1,16 @@
 """The linear SVMs in a host process: concurrent prediction, fork, leaks and a lack of memory."""
 
 import multiprocessing
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from linear_oracle import FORMS, machine, problem, scores
+from memory_accounts import on_linux
 from support import blobs, run_python
 
 from fastsvm import LinearSVC
-
-HELPERS = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})"
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's memory accounts")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -49,33 +45,27 @@ def test_a_fit_works_after_fork(dual):
 
 @on_linux
 def test_a_thousand_fits_leak_no_memory_threads_or_references():
-    program = f"""
-        {HELPERS}
-        import ctypes, gc, psutil, pytest, warnings, scipy.sparse as sp
+    program = """
+        import pytest, warnings, scipy.sparse as sp
         from linear_oracle import FORMS, machine, problem
+        from memory_accounts import growth_over_a_thousand
 
         warnings.simplefilter("ignore")
         cases = [(form, *problem(form, n=150, d=20)) for form in FORMS]
         cases += [(form, sp.csr_matrix(X), y) for form, X, y in cases]
         three_classes = problem("hinge", k=3)
 
-        def state_after(fits):
-            for i in range(fits):
-                form, X, y = cases[i % len(cases)]
-                dual = form != "l1" and i % 5 < 3
-                machine(form, dual=dual, max_iter=2, n_jobs=2).fit(X, y).predict(X)
-                if i % 50 == 0:
-                    machine("hinge", dual=True, max_iter=2, n_jobs=2).fit(*three_classes)
-                if i % 11 == 0:
-                    with pytest.raises(ValueError):
-                        machine(form).fit(X * 1e120, y)
-            gc.collect()
-            ctypes.CDLL(None).malloc_trim(0)
-            process = psutil.Process()
-            return process.memory_info().rss, process.num_threads(), sys.getrefcount(cases[0][1])
+        def fit(i):
+            form, X, y = cases[i % len(cases)]
+            dual = form != "l1" and i % 5 < 3
+            machine(form, dual=dual, max_iter=2, n_jobs=2).fit(X, y).predict(X)
+            if i % 50 == 0:
+                machine("hinge", dual=True, max_iter=2, n_jobs=2).fit(*three_classes)
+            if i % 11 == 0:
+                with pytest.raises(ValueError):
+                    machine(form).fit(X * 1e120, y)
 
-        before, after = state_after(100), state_after(1000)
-        print(*(now - then for now, then in zip(after, before)))
+        print(*growth_over_a_thousand(fit, cases[0][1]))
     """
     memory, threads, references = map(int, run_python(program).split())
     assert memory < 3e6  # Under one copy of the rows for every eighth fit.
@@ -86,25 +76,18 @@ def test_a_thousand_fits_leak_no_memory_threads_or_references():
 @pytest.mark.parametrize("dual", [True, False])
 def test_an_address_space_cap_raises_memory_error_and_the_process_lives(dual):
     program = f"""
-        {HELPERS}
-        import resource, warnings, psutil
+        import warnings
         from fastsvm import LinearSVC
+        from memory_accounts import ending_under_cap
         from support import blobs
 
         warnings.simplefilter("ignore")
         # OpenBLAS hangs if it cannot map the buffer that its first factorisation asks for.
         LinearSVC(dual=False).fit(*blobs())
         X, y = blobs(150_000, k=3, d=4)
-        _, hard = resource.getrlimit(resource.RLIMIT_AS)
+        fit = lambda: LinearSVC(dual={dual}, n_jobs=2, max_iter=1).fit(X, y)
         for room in (0, 2, 4, 8, 12, 16, 24, 48):
-            cap = psutil.Process().memory_info().vms + room * 2**20
-            resource.setrlimit(resource.RLIMIT_AS, (cap, hard))
-            try:
-                LinearSVC(dual={dual}, n_jobs=2, max_iter=1).fit(X, y)
-                print("fitted")
-            except MemoryError:
-                print("MemoryError")
-            resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+            print(ending_under_cap(fit, room))
         print(LinearSVC(dual={dual}, n_jobs=2).fit(*blobs(k=3)).converged_)
     """
     *endings, recovered = run_python(program, timeout=30).split()
