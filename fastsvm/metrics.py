@@ -3,6 +3,7 @@
 The functions take the arguments of their namesakes in ``sklearn.metrics``, for one label a row.
 """
 
+import inspect
 import warnings
 from dataclasses import dataclass
 from numbers import Real
@@ -39,29 +40,29 @@ _SCORES = {
     "f1": (0.5, "no true nor predicted samples"),
 }
 
-_SHARED_PARAMETERS = """
+_SHARED_PARAMETERS = """\
+Parameters
+----------
+y_true, y_pred : array-like of shape (n_samples,)
+    The actual and the predicted labels.
+labels : array-like, default=None
+    The classes to score, in order; by default all that occur, sorted. "binary" ignores it.
+pos_label : label, default=1
+    The class that "binary" scores.
+average : {"binary", "macro", "micro", "weighted"} or None, default="binary"
+    Score ``pos_label`` alone; average the classes' scores; score their summed counts; average
+    by actual totals; or return each class's score.
+sample_weight : array-like of shape (n_samples,), default=None
+    A row of weight k counts as k copies.
+zero_division : {"warn", 0, 1, nan}, default="warn"
+    The score that 0 / 0 gets. "warn" is 0 with a warning, and averages leave nan out.
 
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        The actual and the predicted labels.
-    labels : array-like, default=None
-        The classes to score, in order; by default all that occur, sorted. "binary" ignores it.
-    pos_label : label, default=1
-        The class that "binary" scores.
-    average : {"binary", "macro", "micro", "weighted"} or None, default="binary"
-        Score ``pos_label`` alone; average the classes' scores; score their summed counts; average
-        by actual totals; or return each class's score.
-    sample_weight : array-like of shape (n_samples,), default=None
-        A row of weight k counts as k copies.
-    zero_division : {"warn", 0, 1, nan}, default="warn"
-        The score that 0 / 0 gets. "warn" is 0 with a warning, and averages leave nan out.
-
-    Examples"""
+Examples"""
 
 
 def _with_parameters(score: Any) -> Any:
-    score.__doc__ = (score.__doc__ or "").replace("\n\n    Examples", _SHARED_PARAMETERS)
+    # Python 3.13 strips a docstring's indentation, and earlier versions keep it.
+    score.__doc__ = inspect.cleandoc(score.__doc__ or "").replace("Examples", _SHARED_PARAMETERS)
     return score
 
 

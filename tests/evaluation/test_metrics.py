@@ -136,3 +136,8 @@ def test_the_report_prints_actual_rows_and_predicted_columns():
         "dog       0    1  |      0.333   1.000  0.500        1",
         "accuracy 0.5000",
     ]
+
+
+@pytest.mark.parametrize("name", ["precision_score", "recall_score", "f1_score"])
+def test_a_score_documents_its_arguments(name):
+    assert "\nzero_division : " in getattr(metrics, name).__doc__
