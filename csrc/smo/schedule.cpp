@@ -98,7 +98,8 @@ void Schedule::restart_patience() {
 
 bool Schedule::stalled() const {
   return stuck_ || strikes_ >= (single_ ? kSingleStrikes : kDoubleStrikes) ||
-         updates_ - updates_at_best_ > most_idle_updates_ || blurred_rounds_ > kMostBlurredRounds;
+         updates_ - updates_at_best_ > most_idle_updates_ ||
+         (blurred_rounds_ > kMostBlurredRounds && gap() < blur_);
 }
 
 void Schedule::note_wake_after_stall(double stalled_gap) {
@@ -123,7 +124,8 @@ void Schedule::note_round(const Round& round) {
   updates_ += round.updates;
   stuck_ = round.moved == 0;
   const double terms = round.largest_diagonal * norm_ + std::abs(extremes_.middle(0));
-  blurred_rounds_ += gap() < kResolution * terms;
+  blur_ = kResolution * terms;
+  blurred_rounds_ += gap() < blur_;
 
   const bool cheap = kUpdateOverBlock * block_size_ * block_size_ < round.moved * round.active;
   if (cheap || round.free > most_kept()) grow_block(std::max(block_size_ * 3 / 2, 2 * round.free));

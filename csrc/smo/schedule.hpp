@@ -88,6 +88,7 @@ class Schedule {
   double best_gap_ = kInfinity;
   Index updates_at_best_ = 0;
   Index blurred_rounds_ = 0;  // Since then, with the gap inside float64's own rounding.
+  double blur_ = 0;           // That rounding.
   int strikes_ = 0;           // Audits spoilt by rounding.
   bool stuck_ = false;        // The last block moved nothing.
 };

@@ -275,7 +275,7 @@ class SVCCV(Classifier):
             if given is None and inner.size and not (inner >= self.best_score_).any():
                 warnings.warn(
                     f"The best {name}, {self.best_params_[name]:g}, is at the edge of the default "
-                    f"grid. Pass a wider {name}s.",
+                    f"grid. Widen it with the {name}s argument.",
                     stacklevel=4,
                 )
 
