@@ -22,14 +22,17 @@ constexpr Index kLooksPerSample = 16;
 
 }  // namespace
 
-bool Totals::blurred() const {
+bool Totals::blurred(double tol) const {
   // This few cost next to nothing.
   constexpr double kFew = 512;
-  // The relative errors allowed. A slope's usual error is its bound times kShare / √support.
-  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kShare = 0.06;
+  // The relative errors allowed, which a tol below the usual one tightens in proportion.
+  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kUsualTol = 1e-3;
+  // A slope's usual error is its bound times kShare / √support.
+  constexpr double kShare = 0.06;
   if (support <= kFew) return true;
   return kShare * std::sqrt(squared_blur / support) >
-         std::min(kInObjective * std::abs(quadratic - 2 * linear), kInNorm * std::abs(quadratic));
+         std::min(1.0, tol / kUsualTol) * std::min(kInObjective * std::abs(quadratic - 2 * linear),
+                                                   kInNorm * std::abs(quadratic));
 }
 
 // Keeps the `wanted` largest violations seen. Offering is branch-free; the list is cut back, and

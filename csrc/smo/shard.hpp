@@ -21,7 +21,7 @@ struct Totals {
   double squared_blur = 0;  // Σ (β × its row's error bound)²
 
   // Should all support vectors be re-evaluated in float64, for the sake of the objective and ‖w‖²?
-  bool blurred() const;
+  bool blurred(double tol) const;
 };
 
 class Shard {

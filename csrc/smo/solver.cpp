@@ -92,7 +92,7 @@ class Solver {
   bool audit() {
     wake();
     if (!schedule_.refresh_pays()) return false;
-    refresh(/*support=*/shard_.totals().blurred());
+    refresh(/*support=*/shard_.totals().blurred(options_.tol));
     return schedule_.met();
   }
 

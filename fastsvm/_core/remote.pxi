@@ -15,7 +15,7 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         double quadratic, linear, support, squared_blur
         double free_slope[2]
         double free_count[2]
-        bool blurred()
+        bool blurred(double tol)
 
     cdef cppclass Shard:
         Extremes extremes()
@@ -39,6 +39,7 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         bool audit_due()
         bool refresh_pays()
         void note_refresh(double)
+        void note_wake_after_stall(double)
         bool single()
         bool promotion_due()
         void note_promotion()
@@ -219,10 +220,10 @@ cdef class Coordinator:
             self.core.get().solve(arrays, active)
 
     @staticmethod
-    def blurred(totals):
+    def blurred(totals, double tol):
         cdef Totals t
         t.quadratic, t.linear, _, _, t.support, t.squared_blur = totals
-        return t.blurred()
+        return t.blurred(tol)
 
     def observe(self, extremes, double squared_norm):
         self.schedule.observe(extremes_of(extremes), squared_norm)
@@ -247,6 +248,9 @@ cdef class Coordinator:
 
     def refresh_pays(self):
         return self.schedule.refresh_pays()
+
+    def note_wake_after_stall(self, double stalled_gap):
+        self.schedule.note_wake_after_stall(stalled_gap)
 
     def note_refresh(self, double claimed_gap):
         self.schedule.note_refresh(claimed_gap)

@@ -89,7 +89,12 @@ class PairSolver:
                 offers = None
                 continue
             if core.stalled():
-                return (yield from self._give_up(Status.STALLED))
+                # Parked or blurred rows may turn out to violate far more, which is new work.
+                stalled_gap, offers = core.gap(), None
+                solution = yield from self._give_up(Status.STALLED)
+                core.note_wake_after_stall(stalled_gap)
+                if core.stalled() or core.met():
+                    return solution
             offers = offers or (yield from self._step(None))
             offers = yield from self._step(self._solve_block(offers))
 
@@ -163,7 +168,7 @@ class PairSolver:
         yield from self._wake()
         if not self._core.refresh_pays():
             return False
-        yield from self._refresh(support=self._core.blurred(self._totals))
+        yield from self._refresh(support=self._core.blurred(self._totals, self._plan.tol))
         return self._core.met()
 
     def _give_up(self, status: Status) -> _Dialogue[Solution]:
