@@ -1,7 +1,6 @@
 """The fits behind SVCCV: for each gamma and fold, one walk up the values of C."""
 
 import copy
-import inspect
 import math
 import threading
 import time
@@ -109,7 +108,7 @@ class Search:
         self._X, self._y, self._weights = data
         self._rows = np.flatnonzero(self._weights)
         self._positions = np.cumsum(self._weights > 0) - 1  # Of each row among the solver's.
-        self._weighted = bool(np.any(self._weights != 1)) and _takes_weights(scorer)
+        self._weighted = bool(np.any(self._weights != 1))
         self._scoring = threading.Lock()  # A user's scorer need not be safe across threads.
         self._config = get_config()
 
@@ -212,16 +211,12 @@ class Search:
             return math.nan
         if self._scorer is None:
             return float(np.average(model.predict(X) == y, weights=weights))
-        options = {"sample_weight": weights} if self._weighted else {}
         with self._scoring, config_context(**self._config):
-            return float(self._scorer(model, X, y, **options))
-
-
-def _takes_weights(scorer: Any) -> bool:
-    if scorer is None:
-        return True
-    if hasattr(scorer, "get_metadata_routing"):
-        routing = scorer.get_metadata_routing()
-        if hasattr(routing, "score"):
-            return "sample_weight" in routing.score.requests
-    return "sample_weight" in inspect.signature(scorer).parameters
+            if self._weighted:
+                try:
+                    return float(self._scorer(model, X, y, sample_weight=weights))
+                except TypeError as error:
+                    # scikit-learn has no public way to ask whether a scorer takes weights.
+                    if "sample_weight" not in str(error):
+                        raise
+            return float(self._scorer(model, X, y))

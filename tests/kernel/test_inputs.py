@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from kernel_cases import assert_same_function, every_machine, machine, outputs, problem
 from kernel_oracle import assert_certified, decision_values
+from sklearn.preprocessing import StandardScaler
 
 from fastsvm import SVC
 
@@ -147,6 +148,8 @@ def test_sparse_rows_without_entries_are_predicted(name):
 def test_column_names_are_kept_and_checked(name, frame):
     X, y = problem(name)
     table = frame(dict(zip("abcd", X.T, strict=True)))
+    if not hasattr(StandardScaler().fit(table), "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read the column names of this polars")
     model = machine(name).fit(table, y)
     assert model.feature_names_in_.tolist() == list("abcd")
     with pytest.raises(ValueError, match="feature names"):

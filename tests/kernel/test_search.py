@@ -103,6 +103,12 @@ def test_a_weight_is_a_number_of_copies_in_fits_and_scores(scoring):
     np.testing.assert_allclose(search(np.arange(120), weights), search(copies, None))
 
 
+@pytest.mark.parametrize("scoring", [lambda model, X, y: 0.25, make_scorer(lambda y, guess: 0.25)])
+def test_a_scorer_that_takes_no_weights_goes_without(scoring):
+    model = SVCCV(Cs=CS, gammas=GAMMAS, scoring=scoring).fit(*blobs(), np.arange(60) % 3 + 1)
+    assert model.best_score_ == 0.25
+
+
 def test_held_out_labels_cannot_reach_their_folds_model():
     X, y = blobs(120, sep=1)
     cv = [(np.r_[40:120], np.r_[0:40]), (np.r_[0:80], np.r_[80:120])]

@@ -1,5 +1,7 @@
 """Every loss, penalty, intercept and route against an independent optimiser."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -89,7 +91,9 @@ def test_the_objective_is_scikit_learn_s(form, k):
         ours.set_params(class_weight={0: 3.0, 1: 0.5})
     theirs = getattr(svm, type(ours).__name__)()
     theirs.set_params(**{name: getattr(ours, name) for name in theirs.get_params()})
-    theirs.set_params(tol=1e-7, max_iter=10**6, random_state=0).fit(X, y, weights)
+    # Some releases reach the optimum without noticing; the comparison below would tell otherwise.
+    with warnings.catch_warnings(action="ignore"):
+        theirs.set_params(tol=1e-7, max_iter=10**6, random_state=0).fit(X, y, weights)
     ours.fit(X, y, weights)
     for name in ("coef_", "intercept_"):
         assert getattr(ours, name).shape == getattr(theirs, name).shape
