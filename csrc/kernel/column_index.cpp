@@ -11,6 +11,8 @@ namespace {
 constexpr Index kDenseShare = 8;
 // Fewer points do not repay the building, and more entries would break the bound on memory.
 constexpr Index kFewestPoints = 1000, kMostEntries = 4'000'000;
+// The sums of this many points at a time stay in the first-level cache.
+constexpr Index kBand = 4096;
 // Denser data shares too many entries for the index to beat tiles.
 constexpr double kMostDensity = 0.02;
 
@@ -65,18 +67,19 @@ void ColumnIndex::fill(Span<const Index> targets, Span<const Index> sources, flo
   team.run_ranges(sources.size(), kSourcesPerTask, [&](Index first, Index last, int slot) {
     scratch[slot].reserve(size);
     float* const sums = scratch[slot].data();
+    std::vector<simd::SparseRow<float>> columns;
     for (Index s = first; s < last; ++s) {
-      std::fill_n(sums, size, 0.0f);
       const auto row = points_.sparse(sources[s]);
+      columns.resize(row.size);
       for (Index k = 0; k < row.size; ++k) {
-        if (k + 2 < row.size) {
-          const Index ahead = starts_[row.columns[k + 2]];
-          __builtin_prefetch(rows_.data() + ahead);
-          __builtin_prefetch(values_.data() + ahead);
-        }
         const Index start = starts_[row.columns[k]], count = starts_[row.columns[k] + 1] - start;
-        const std::int32_t* places = count == size ? nullptr : rows_.data() + start;
-        ops.add_column(row.values[k], {places, values_.data() + start, count}, sums);
+        columns[k] = {count == size ? nullptr : rows_.data() + start, values_.data() + start,
+                      count};
+      }
+      for (Index begin = 0; begin < size; begin += kBand) {
+        const Index end = std::min(begin + kBand, size);
+        std::fill(sums + begin, sums + end, 0.0f);
+        ops.add_columns(row.values, columns.data(), row.size, begin, end, sums);
       }
       for (Index t = 0; t < targets.size(); ++t) out[s][t] = sums[targets[t]];
       std::fill(out[s] + targets.size(), out[s] + padded, 0.0f);

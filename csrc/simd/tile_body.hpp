@@ -204,13 +204,29 @@ void pair_sparse(Pairing pairing, const SparseRow<T>* sources, SparsePanel<T> pa
 }
 
 template <class T>
-void add_column(T factor, SparseRow<T> entries, T* __restrict sums) {
-  if (entries.columns) {
-    _Pragma("GCC unroll 4") for (Index k = 0; k < entries.size; ++k) sums[entries.columns[k]] +=
-        factor * entries.values[k];
-  } else {
-    _Pragma("GCC unroll 4") for (Index k = 0; k < entries.size; ++k) sums[k] +=
-        factor * entries.values[k];
+void add_columns(const T* factors, SparseRow<T>* columns, Index count, Index first, Index last,
+                 T* __restrict sums) {
+  for (Index c = 0; c < count; ++c) {
+    const T factor = factors[c];
+    const SparseRow<T> entries = columns[c];
+    if (c + 2 < count) {
+      __builtin_prefetch(columns[c + 2].columns);
+      __builtin_prefetch(columns[c + 2].values + (columns[c + 2].columns ? 0 : first));
+    }
+    if (!entries.columns) {
+      _Pragma("GCC unroll 4") for (Index k = first; k < last; ++k) sums[k] +=
+          factor * entries.values[k];
+      continue;
+    }
+    Index k = 0;
+    for (; k + 4 <= entries.size && entries.columns[k + 3] < last; k += 4) {
+      FASTSVM_UNROLL
+      for (int i = 0; i < 4; ++i) sums[entries.columns[k + i]] += factor * entries.values[k + i];
+    }
+    for (; k < entries.size && entries.columns[k] < last; ++k) {
+      sums[entries.columns[k]] += factor * entries.values[k];
+    }
+    columns[c] = {entries.columns + k, entries.values + k, entries.size - k};
   }
 }
 
@@ -326,7 +342,7 @@ void measure(Measure kind, const T* x, const T* rows, Index count, Index depth, 
 
 template <class T>
 constexpr TileOps<T> tile_ops() {
-  return {pack<T>, pair_dense<T>, pair_sparse<T>, add_column<T>, link<T>, weigh<T>, measure<T>};
+  return {pack<T>, pair_dense<T>, pair_sparse<T>, add_columns<T>, link<T>, weigh<T>, measure<T>};
 }
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

@@ -75,8 +75,10 @@ struct TileOps {
   void (*pair_dense)(Pairing, const T* const* sources, const T* panel, Index depth, Extent,
                      T* tile);
   void (*pair_sparse)(Pairing, const SparseRow<T>* sources, SparsePanel<T>, Extent, T* tile);
-  // sums[place] += factor × value for each entry. With no places, the entries are dense.
-  void (*add_column)(T factor, SparseRow<T> entries, T* sums);
+  // For each column c in turn, sums[place] += factors[c] × value over its entries whose places lie
+  // from `first` to `last`. Sparse entries are consumed; with no places, a column is dense.
+  void (*add_columns)(const T* factors, SparseRow<T>* columns, Index count, Index first, Index last,
+                      T* sums);
   // Writes the kernel values of the tile's row r to out[r], which may be that row. A tile of one
   // row may have any number of lanes.
   void (*link)(const Link<T>&, const T* tile, const T* source_bias, const T* target_bias, Extent,
