@@ -34,6 +34,10 @@ class BlockSolver {
   // Moves the variables' beta, and returns the number of pair updates.
   Index solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
 
+  // The last block's kernel values for this variable, against its variables group by group.
+  const T* kernel_row(Index variable) const {
+    return state_.kernel + places_[variable] * state_.stride;
+  }
   // The largest magnitude on the diagonal of the last block.
   double largest_diagonal() const { return largest_diagonal_; }
 

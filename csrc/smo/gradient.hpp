@@ -29,6 +29,13 @@ class Gradient {
 
   // Sets the coefficients of distinct sources to the moves' weights.
   void set(const Moves& coefficients);
+  // The same, given each source's kernel values against the active rows.
+  template <class T>
+  void set_filled(const Moves& coefficients, const std::vector<const T*>& filled) {
+    const Moves changes = record(coefficients);
+    if (changes.size() < coefficients.size()) return accumulate(active_, changes);
+    kernel_.accumulate<T>(active_, changes, sums_, filled.data());
+  }
   // The same before the first round, when most coefficients may change. If time runs out it
   // returns false, and only the rows that it reached stay active.
   bool jump(const Moves& coefficients);

@@ -16,7 +16,8 @@ struct SmoOptions {
   double margin_floor = 0;
   Index max_updates = -1;  // Negative for no limit.
   bool shrinking = true;
-  Index cache_bytes = 0;  // For all problems together.
+  bool exact_objective = true;  // False if only the solution and its gap will be read.
+  Index cache_bytes = 0;        // For all problems together.
 };
 
 // What one block did.

@@ -40,10 +40,8 @@ class Solver {
       if (schedule_.stalled() && !revive()) return give_up(Status::kStalled);
       if (shrinking_pays()) shard_.shrink(schedule_.extremes());
       choose_block();
-      Round round = schedule_.single() ? solve_block(workspace_.single_block)
-                                       : solve_block(workspace_.double_block);
-      apply_block(round);
-      schedule_.note_round(round);
+      schedule_.note_round(schedule_.single() ? take_round(workspace_.single_block)
+                                              : take_round(workspace_.double_block));
     }
   }
 
@@ -92,7 +90,7 @@ class Solver {
   bool audit() {
     wake();
     if (!schedule_.refresh_pays()) return false;
-    refresh(/*support=*/shard_.totals().blurred(options_.tol));
+    refresh(/*support=*/options_.exact_objective && shard_.totals().blurred(options_.tol));
     return schedule_.met();
   }
 
@@ -159,17 +157,23 @@ class Solver {
   }
 
   template <class T>
-  Round solve_block(BlockSolver<T>& solver) {
+  Round take_round(BlockSolver<T>& solver) {
     const auto fill = [&](Span<const Index> rows, T* const* out) {
       gradient_.fill_block<T>(rows, out);
     };
     Round round{};
     round.updates = solver.solve(block_, fill, schedule_.block_stop(whole_), monitor_);
     round.largest_diagonal = solver.largest_diagonal();
+    apply_block(solver, round);
     return round;
   }
 
-  void apply_block(Round& round) {
+  template <class T>
+  void apply_block(const BlockSolver<T>& solver, Round& round) {
+    // A block of exactly the active rows, in order, already holds the values of the update.
+    const bool reuse = whole_ && problem_.sides == 1 && !problem_.groups &&
+                       length(block_) == gradient_.active().size();
+    std::vector<const T*> filled;
     std::vector<Index> moved;
     for (Index k = 0; k < length(block_); ++k) {
       const Index v = chosen_[k];
@@ -178,13 +182,14 @@ class Solver {
         shard_.set(v, block_[k].beta);
         free_count_ += shard_.is_free(v);
         moved.push_back(v);
+        if (reuse) filled.push_back(solver.kernel_row(k));
       }
       if (shard_.is_free(v)) chosen_[round.free++] = v;
     }
     chosen_.resize(round.free);
     Moves moves;
     for (Index v : moved) moves.add(problem_.row(v), shard_.coefficient(problem_.row(v)));
-    gradient_.set(moves);
+    reuse ? gradient_.set_filled(moves, filled) : gradient_.set(moves);
     for (Index v : moved) {
       if (!shard_.is_free(v)) gradient_.retire(problem_.row(v));
     }

@@ -57,7 +57,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass SmoOptions:
         double tol
         Index max_updates, cache_bytes
-        bool shrinking
+        bool shrinking, exact_objective
 
     cdef cppclass Outcome:
         double multipliers[2]
@@ -168,7 +168,8 @@ cdef class TrainingKernel:
         batch.iterate.sums.error = loans.out_reals(iterate.errors, rows)
         batch.iterate.basis = loans.reals(iterate.basis, rows)
         cdef SmoOptions options
-        options.max_updates, options.shrinking, options.cache_bytes = settings
+        options.max_updates, options.shrinking, options.cache_bytes = settings[:3]
+        options.exact_objective = settings[3]
         cdef Limits limits = limits_of(control)
         cdef vector[Outcome] outcomes
         outcomes.resize(batch.count)

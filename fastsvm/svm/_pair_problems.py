@@ -151,7 +151,7 @@ def held_out_decisions(solver: KernelSolver, fits: PairFits, folds: Indices) -> 
         if solver.control.expired() or not held_out.any():
             continue
         iterate = fits.iterate.scaled()
-        outcomes = solver.solve(without_rows(problems, held_out), iterate)
+        outcomes = solver.solve(without_rows(problems, held_out), iterate, fold=True)
         if np.isfinite(outcomes.gap).all():
             decisions[held_out] = (iterate.values + problems.spread(outcomes.intercept))[held_out]
     return decisions

@@ -201,7 +201,7 @@ class Search:
             problems = replace(unit, lower=C * unit.lower, upper=C * unit.upper)
             if fits is not None:
                 iterate = _next_start(fits, C / fits.bounds[0])
-            outcomes = solver.solve(problems, iterate)
+            outcomes = solver.solve(problems, iterate, fold=True)
             fits = PairFits(problems, iterate, outcomes, np.full(len(unit.tols), C))
             yield fits
 

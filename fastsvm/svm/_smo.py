@@ -163,10 +163,15 @@ class KernelSolver:
         return self.frame.typical_diagonal(self.function)
 
     def solve(
-        self, problems: Problems, iterate: Iterate, max_updates: int | None = None
+        self,
+        problems: Problems,
+        iterate: Iterate,
+        max_updates: int | None = None,
+        fold: bool = False,
     ) -> Outcomes:
-        """Move `iterate` to the solutions, in place."""
-        settings = (self.max_updates if max_updates is None else max_updates, *self._settings)
+        """Move `iterate` to the solutions, in place. A `fold`'s objective may be rough."""
+        updates = self.max_updates if max_updates is None else max_updates
+        settings = (updates, *self._settings, not fold)
         results = self._kernel.solve(problems, iterate, settings, self.control)
         first, second, *rest = np.array(results, dtype=np.float64).T
         if problems.groups is None:
