@@ -14,7 +14,7 @@ namespace {
 
 constexpr Index kUndecided = -1;
 // The least work worth handing to another thread, and worth a float32 screening.
-constexpr double kTaskCycles = 100'000, kScreeningCycles = 1'000'000;
+constexpr double kTaskCycles = 100'000, kScreeningCycles = 100'000;
 // The most decisions that a thread holds. Only hundreds of classes make it take fewer rows at once.
 constexpr Index kMostDecisions = Index{1} << 22;
 constexpr Index kSourcesPerCheck = 64 * kTileRows;

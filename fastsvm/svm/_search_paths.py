@@ -119,13 +119,16 @@ class Search:
         control = _SearchControl(whole, self._template.n_jobs, seconds)
         overlap = getattr(self._X, "size", math.inf) < _OVERLAP_ENTRIES
         overlap = overlap and not callable(self._template.kernel)
+        # A larger gamma takes longer. Those go first, so that no thread idles long at the end;
+        # against a deadline they go last, so that more cells finish.
+        order = np.argsort(gammas if math.isfinite(seconds) else -gammas, kind="stable").tolist()
         with ThreadPoolExecutor(min(control.threads, len(self._folds))) as threads:
             try:
                 running: list[Future[None]] = []
-                for g, gamma in enumerate(gammas):
+                for g in order:
                     if control.expired():
                         break
-                    started = self._start_gamma(threads, g, gamma, control, 2 if overlap else 1)
+                    started = self._start_gamma(threads, g, gammas[g], control, 2 if overlap else 1)
                     _finish(running if overlap else started)
                     running = started
                 _finish(running)
