@@ -13,6 +13,7 @@ from fastsvm._base import Estimator
 from fastsvm._control import Control
 from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Indices, Matrix, canonical, check_structure, check_X
+from fastsvm._matrices import dense, widened
 from fastsvm.svm._kernel_space import (
     COMPILED_KERNELS,
     Frame,
@@ -35,8 +36,7 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 def call_kernel(kernel: Any, X: Any, Z: Any, shape: tuple[int, int]) -> Matrix:
     """Return the checked, dense values of a callable kernel."""
-    values = kernel(X, Z)
-    values = values.toarray() if sp.issparse(values) else np.asarray(values)
+    values = dense(kernel(X, Z))
     if values.shape != shape:
         raise ValueError(f"The callable kernel returned shape {values.shape}; expected {shape}.")
     return canonical(check_array(values, dtype=list(_FLOATS), input_name="kernel"))
@@ -114,14 +114,13 @@ class KernelModel(Estimator):
         (narrow,) = without_empty_columns(self.support_vectors_)
         self._coef = coef = weights @ narrow
         if narrow is not self.support_vectors_:
-            parts = coef.data, used_columns(self.support_vectors_)[coef.indices], coef.indptr
-            self._coef = sp.csr_matrix(parts, (coef.shape[0], vectors.shape[1]))
+            self._coef = widened(coef, used_columns(self.support_vectors_), vectors.shape[1])
         if sparse:
             self._coef.sort_indices()
         if frame is not None and len(frame.columns):
             # Summing centred rows keeps the digits that a large offset would cancel.
             shifted = self.support_vectors_[:, frame.columns]
-            centred = weights @ ((shifted.toarray() if sparse else shifted) - frame.shift)
+            centred = weights @ (dense(shifted) - frame.shift)
             coef = self._coef.tolil() if sparse else self._coef
             coef[:, frame.columns] = centred
             self._coef = coef.tocsr() if sparse else coef
@@ -186,8 +185,8 @@ class KernelModel(Estimator):
         function, vectors = self._function(), self.support_vectors_
         assert function is not None
         frame = control = None
-        dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
-        if not (dense and len(X) <= _FEW_ROWS):
+        both_dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
+        if not (both_dense and len(X) <= _FEW_ROWS):
             X, vectors = without_empty_columns(X, vectors)
             frame = choose_frame(vectors, np.arange(vectors.shape[0]), function, balanced=False)
             control = Control(self.n_jobs)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm._matrices import narrowed
 
 # In the order of `KernelKind` in csrc/kernel/space.hpp.
 COMPILED_KERNELS = ("linear", "poly", "rbf", "sigmoid", "laplacian")
@@ -102,10 +103,7 @@ def without_empty_columns(*matrices: Matrix) -> tuple[Matrix, ...]:
     if matrices[0].shape[1] <= _WIDEST or not all(sp.issparse(X) for X in matrices):
         return matrices
     used = used_columns(*matrices)
-    return tuple(
-        sp.csr_matrix((X.data, np.searchsorted(used, X.indices), X.indptr), (X.shape[0], len(used)))
-        for X in matrices
-    )
+    return tuple(narrowed(X, used) for X in matrices)
 
 
 def entry_moments(X: Matrix, weights: Floats, origin: float) -> Floats:
