@@ -11,12 +11,13 @@
 namespace fastsvm {
 namespace {
 
+using simd::kRunLanes;
+
 // The least work worth handing to another thread. More would balance the threads worse.
 constexpr double kTaskCycles = 40'000;
 // Sources between two checks for an interruption.
 constexpr Index kSourcesPerCheck = 64 * kTileRows;
-// Filled rows are read in runs of this many tiles, long enough for the hardware to prefetch.
-constexpr Index kRunTiles = 16;
+// To read one row of a tile from memory.
 constexpr double kReadCycles = 16;
 // A column index beats tiles when more than one in this many of its points are targets.
 constexpr Index kIndexedShare = 4;
@@ -67,22 +68,31 @@ class KernelMatrix::Weights {
   Index size() const { return count_; }
 
   // Adds the sources from `first` on, at most a tile of them, to one tile's partial sums.
-  void weigh(const T* const* rows, Index offset, Index first, Index lanes, double* partial) const {
-    const simd::Extent extent{static_cast<int>(std::min<Index>(kTileRows, count_ - first)),
-                              static_cast<int>(lanes)};
-    ops_.weigh(rows, offset, &weights_[first * outputs_], outputs_, extent, partial);
+  void weigh(const T* const* rows, Index first, Index lanes, double* partial) const {
+    ops_.weigh(rows, &weights_[first * outputs_], outputs_, extent(first, lanes), partial);
+  }
+  // The same for the run of lanes from `offset` on.
+  void weigh_run(const T* const* rows, Index offset, Index first, Index lanes,
+                 double* partial) const {
+    ops_.weigh_run(rows, offset, &weights_[first * outputs_], outputs_, extent(first, lanes),
+                   partial);
   }
 
-  void commit(Span<const Index> targets, const double* partial) const {
+  // `partial` holds the sums, and `stride` further on, those for the bound.
+  void commit(Span<const Index> targets, const double* partial, Index stride) const {
     for (Index lane = 0; lane < targets.size(); ++lane) {
       const Index i = targets[lane];
-      const double mass = outputs_ == 2 ? partial[kTileLanes + lane] : total_mass_;
+      const double mass = outputs_ == 2 ? partial[stride + lane] : total_mass_;
       sums_.value[i] += scale_ * partial[lane];
       sums_.error[i] += scale_ * (slack_.targets[matrix_.mapped(i)] * mass + floor_);
     }
   }
 
  private:
+  simd::Extent extent(Index first, Index lanes) const {
+    return {static_cast<int>(std::min<Index>(kTileRows, count_ - first)), static_cast<int>(lanes)};
+  }
+
   const KernelMatrix& matrix_;
   const simd::TileOps<T>& ops_ = simd::tile_ops(T());
   const Kernel::Slack slack_;
@@ -187,9 +197,9 @@ void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sum
       for (Index s = 0; s < all.size(); s += kTileRows) {
         if (s > 0 && s % kSourcesPerCheck == 0) team_.monitor().check();
         tiler.compute(all.slice(s, kTileRows), tile.rows);
-        weights.weigh(tile.rows, 0, s, lanes.size(), partial);
+        weights.weigh(tile.rows, s, lanes.size(), partial);
       }
-      weights.commit(lanes, partial);
+      weights.commit(lanes, partial, kTileLanes);
     }
   });
 }
@@ -216,23 +226,20 @@ void KernelMatrix::accumulate_linear(Span<const Index> targets, const Moves& mov
 template <class T>
 void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
                                      const T* const* filled) {
-  constexpr Index kRun = kRunTiles * kTileLanes;
-  const Index grain = round_up(task_size(kReadCycles * static_cast<double>(weights.size())), kRun);
-  team_.run_ranges(targets.size(), grain, [&](Index first, Index last, int) {
-    for (Index start = first; start < last; start += kRun) {
-      const Index count = std::min(kRun, last - start);
-      alignas(64) double partial[2 * kRun];
-      std::fill_n(partial, 2 * round_up(count, kTileLanes), 0.0);
-      for (Index s = 0; s < weights.size(); s += kTileRows) {
-        for (Index t = 0; t < count; t += kTileLanes) {
-          const Index lanes = std::min<Index>(kTileLanes, count - t);
-          weights.weigh(filled + s, start + t, s, lanes, partial + 2 * t);
-        }
-      }
-      for (Index t = 0; t < count; t += kTileLanes) {
-        weights.commit(targets.slice(start + t, kTileLanes), partial + 2 * t);
-      }
+  // Long runs read fastest, so there are only as many as give each thread an equal share.
+  const Index size = targets.size(), threads = team_.threads();
+  const Index even = ceil_div(size, round_up(ceil_div(size + 1, kRunLanes), threads));
+  const Index least = task_size(kReadCycles * static_cast<double>(weights.size()));
+  const Index run = std::min<Index>(round_up(std::max(even, least), kTileLanes), kRunLanes);
+  team_.run_ranges(size, run, [&](Index first, Index last, int) {
+    const Index lanes = last - first;
+    alignas(64) double partial[2 * kRunLanes];
+    for (Index start : {0, kRunLanes})
+      std::fill_n(partial + start, round_up(lanes, kTileLanes), 0.0);
+    for (Index s = 0; s < weights.size(); s += kTileRows) {
+      weights.weigh_run(filled + s, first, s, lanes, partial);
     }
+    weights.commit(targets.slice(first, lanes), partial, kRunLanes);
   });
 }
 
@@ -254,7 +261,7 @@ void KernelMatrix::accumulate_within(const Moves& moves, double* values) {
         if ((s - t) % kSourcesPerCheck == 0) team_.monitor().check();
         const auto some = all.slice(s, kTileRows);
         tiler.compute(some, tile.rows);
-        ops.weigh(tile.rows, 0, &moves.weights[s], 1,
+        ops.weigh(tile.rows, &moves.weights[s], 1,
                   {static_cast<int>(some.size()), static_cast<int>(lanes.size())}, partial);
         // Sources beyond the lanes, which are then all in use, get the same values transposed.
         const Index first = std::max<Index>(t + kTileLanes - s, 0);

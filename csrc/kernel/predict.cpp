@@ -177,8 +177,8 @@ class Evaluator {
         const Index count = std::min<Index>(kTileRows, last - s);
         tiler_.compute({&shared_.sources_[s], count}, tile_.rows);
         const simd::Extent extent{static_cast<int>(count), static_cast<int>(points_.size())};
-        simd::tile_ops(T()).weigh(tile_.rows, 0, &shared_.weights_[s * shared_.width_],
-                                  shared_.width_, extent, sums_.data());
+        simd::tile_ops(T()).weigh(tile_.rows, &shared_.weights_[s * shared_.width_], shared_.width_,
+                                  extent, sums_.data());
       }
     }
 

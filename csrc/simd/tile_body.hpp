@@ -269,12 +269,12 @@ void link(const Link<T>& function, const T* tile, const T* source_bias, const T*
 }
 
 template <class T, int kOutputs>
-FASTSVM_INLINE void weigh_some(const T* const* rows, Index offset, const T* weights, int outputs,
-                               Extent extent, double* sums) {
+FASTSVM_INLINE void weigh_some(const T* const* rows, const T* weights, int outputs, Extent extent,
+                               double* sums) {
   for (int lane = 0; lane < extent.lanes; lane += kStep<T>) {
     Vec<T> partial[kOutputs][kStepVectors] = {};
     for (int r = 0; r < extent.rows; ++r) {
-      const T* values = rows[r] + offset + lane;
+      const T* values = rows[r] + lane;
       FASTSVM_UNROLL
       for (int v = 0; v < kStepVectors; ++v) {
         const Vec<T> value = load(values + v * kLanes<T>);
@@ -294,15 +294,64 @@ FASTSVM_INLINE void weigh_some(const T* const* rows, Index offset, const T* weig
 }
 
 template <class T>
-void weigh(const T* const* rows, Index offset, const T* weights, int outputs, Extent extent,
-           double* sums) {
+void weigh(const T* const* rows, const T* weights, int outputs, Extent extent, double* sums) {
   int o = 0;
   for (; o + 2 <= outputs; o += 2) {
-    weigh_some<T, 2>(rows, offset, weights + o, outputs, extent, sums + o * kTileLanes);
+    weigh_some<T, 2>(rows, weights + o, outputs, extent, sums + o * kTileLanes);
   }
   if (o < outputs) {
-    weigh_some<T, 1>(rows, offset, weights + o, outputs, extent, sums + o * kTileLanes);
+    weigh_some<T, 1>(rows, weights + o, outputs, extent, sums + o * kTileLanes);
   }
+}
+
+// Adds kRows weighted rows to the partial sums.
+template <class T, int kOutputs, int kRows>
+FASTSVM_INLINE void stream_rows(const T* const* rows, Index offset, const T* weights, int lanes,
+                                T (*partial)[kRunLanes]) {
+  const T* from[kRows];
+  Vec<T> factors[kRows][kOutputs];
+  for (int r = 0; r < kRows; ++r) {
+    from[r] = rows[r] + offset;
+    for (int o = 0; o < kOutputs; ++o) factors[r][o] = splat(weights[r * kOutputs + o]);
+  }
+  for (Index lane = 0; lane < lanes; lane += kLanes<T>) {
+    Vec<T> sums[kOutputs];
+    FASTSVM_UNROLL
+    for (int o = 0; o < kOutputs; ++o) sums[o] = load(partial[o] + lane);
+    FASTSVM_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Vec<T> value = load(from[r] + lane);
+      FASTSVM_UNROLL
+      for (int o = 0; o < kOutputs; ++o) sums[o] += factors[r][o] * value;
+    }
+    FASTSVM_UNROLL
+    for (int o = 0; o < kOutputs; ++o) store(partial[o] + lane, sums[o]);
+  }
+}
+
+template <class T, int kOutputs>
+void weigh_run_as(const T* const* rows, Index offset, const T* weights, Extent extent,
+                  double* sums) {
+  constexpr int kStreams = 6;
+  const int lanes = whole_steps<T>(extent.lanes);
+  alignas(64) T partial[kOutputs][kRunLanes];
+  for (int o = 0; o < kOutputs; ++o) __builtin_memset(partial[o], 0, lanes * sizeof(T));
+  int r = 0;
+  for (; r + kStreams <= extent.rows; r += kStreams) {
+    stream_rows<T, kOutputs, kStreams>(rows + r, offset, weights + r * kOutputs, lanes, partial);
+  }
+  for (; r < extent.rows; ++r) {
+    stream_rows<T, kOutputs, 1>(rows + r, offset, weights + r * kOutputs, lanes, partial);
+  }
+  for (int o = 0; o < kOutputs; ++o) {
+    for (Index lane = 0; lane < lanes; ++lane) sums[o * kRunLanes + lane] += partial[o][lane];
+  }
+}
+
+template <class T>
+void weigh_run(const T* const* rows, Index offset, const T* weights, int outputs, Extent extent,
+               double* sums) {
+  (outputs == 1 ? weigh_run_as<T, 1> : weigh_run_as<T, 2>)(rows, offset, weights, extent, sums);
 }
 
 template <class T, class Term>
@@ -342,7 +391,8 @@ void measure(Measure kind, const T* x, const T* rows, Index count, Index depth, 
 
 template <class T>
 constexpr TileOps<T> tile_ops() {
-  return {pack<T>, pair_dense<T>, pair_sparse<T>, add_columns<T>, link<T>, weigh<T>, measure<T>};
+  return {pack<T>, pair_dense<T>, pair_sparse<T>, add_columns<T>,
+          link<T>, weigh<T>,      weigh_run<T>,   measure<T>};
 }
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

@@ -16,6 +16,8 @@ inline constexpr int kTileRows = 24;
 // A dense pairing sums this many features at a time. That keeps its operands in the first-level
 // cache and its rounding error small, at the cost of one more pass over the tile for each block.
 inline constexpr int kDepthBlock = 128;
+// The most lanes that weigh_run takes. Its partial sums should stay near the first-level cache.
+inline constexpr int kRunLanes = 32 * kTileLanes;
 
 // The sum over features that a kernel is a function of.
 enum class Pairing {
@@ -83,9 +85,12 @@ struct TileOps {
   // row may have any number of lanes.
   void (*link)(const Link<T>&, const T* tile, const T* source_bias, const T* target_bias, Extent,
                T* const* out);
-  // sums[o·kTileLanes + lane] += Σ_r weights[r·outputs + o] · rows[r][offset + lane].
-  void (*weigh)(const T* const* rows, Index offset, const T* weights, int outputs, Extent,
-                double* sums);
+  // sums[o·kTileLanes + lane] += Σ_r weights[r·outputs + o] · rows[r][lane].
+  void (*weigh)(const T* const* rows, const T* weights, int outputs, Extent, double* sums);
+  // The same to the last bit for the lanes from `offset` on, with kRunLanes in place of kTileLanes
+  // and one or two outputs. It reads a few rows at a time, which the hardware can prefetch.
+  void (*weigh_run)(const T* const* rows, Index offset, const T* weights, int outputs, Extent,
+                    double* sums);
   // Measures x against `count` contiguous dense rows directly, for batches too small to pack.
   void (*measure)(Measure, const T* x, const T* rows, Index count, Index depth, T* out);
 };
