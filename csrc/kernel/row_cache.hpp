@@ -24,10 +24,19 @@ class RowCache {
     owners_.clear();
     ranks_.clear();
     row_bytes_ = row_bytes<T>(width);
+    value_bytes_ = sizeof(T);
     // Pages that no row reaches are never touched, and cost nothing.
     const Index wanted = bytes_ / row_bytes_ < sources ? bytes_ : row_bytes_ * sources;
     if (wanted > storage_.capacity()) touched_bytes_ = 0;
     storage_.reserve(wanted);
+  }
+
+  // Forgets every row, until the next reset().
+  void clear() { value_bytes_ = 0; }
+  // Has it been reset for this type?
+  template <class T>
+  bool holds() const {
+    return value_bytes_ == sizeof(T);
   }
 
   // How many rows fit.
@@ -79,7 +88,7 @@ class RowCache {
 
   const Index bytes_;
   Buffer<std::byte> storage_;
-  Index row_bytes_ = 1;
+  Index row_bytes_ = 1, value_bytes_ = 0;
   Index touched_bytes_ = 0;
   Index clock_ = 0;
   std::vector<Index> slot_of_;         // By source.

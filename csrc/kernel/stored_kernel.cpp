@@ -61,13 +61,15 @@ class StoredKernel final : public Kernel {
 
 }  // namespace
 
-void store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits) {
+Index store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits) {
   const Kernel::Traits traits = kernel->traits();
-  if (!traits.has_single || !traits.cached()) return;
+  if (!traits.has_single || !traits.cached()) return 0;
   const Index size = kernel->slack(Precision::kSingle).targets.size();
-  if (round_up(size, kTileLanes) * Index{sizeof(float)} > bytes / size) return;
+  const Index row_bytes = round_up(size, kTileLanes) * Index{sizeof(float)};
+  if (row_bytes > bytes / size) return 0;
   Team team(limits);
   kernel = std::make_unique<StoredKernel>(std::move(kernel), size, team);
+  return size * row_bytes;
 }
 
 }  // namespace fastsvm

@@ -9,7 +9,7 @@
 namespace fastsvm {
 
 // If the kernel's values are costly and all fit in `bytes`, replaces it by one that gives the same
-// values from memory, and needs no row cache. After an exception the kernel is gone.
-void store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits);
+// values from memory, and returns the bytes taken. After an exception the kernel is gone.
+Index store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits);
 
 }  // namespace fastsvm

@@ -17,17 +17,17 @@ T* advance(T* pointer, Index offset) {
   return pointer ? pointer + offset : nullptr;
 }
 
-}  // namespace
-
-void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
-                 const Limits& limits, Outcome* outcomes) {
+// Calls work(k, problem, iterate, options, workspace) for each problem k.
+template <class Work>
+void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
+                      const Limits& limits, const Work& work) {
   Limits granted = limits;
   if (batch.all.rows < kLeastSharedRows) granted.threads = 1;
   Team team(granted);
   const Index at_once = std::clamp<Index>(batch.count, 1, team.threads());
   std::vector<std::unique_ptr<Workspace>> workspaces(team.threads());
   // No more than `at_once` slots ever get a task, so the caches together keep to the bound.
-  const Index cache_bytes = options.cache_bytes / at_once;
+  const Index cache_bytes = batch.cache_bytes / at_once;
 
   team.run_nested(batch.count, [&](Index k, int slot) {
     auto& workspace = workspaces[slot];
@@ -41,14 +41,37 @@ void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& opt
     const Iterate iterate{state.beta + variable,
                           {state.sums.value + first, state.sums.error + first},
                           advance(state.basis, first)};
-    make_feasible(problem, batch.totals + 2 * k, iterate.beta);
     SmoOptions own = options;
     own.tol = batch.tols[k];
     own.margin_floor = batch.margin_floors ? batch.margin_floors[k] : 0;
     if (batch.count > 1) own.cache_bytes /= 2;
-    workspace->matrix.select({batch.rows + first, problem.rows});
-    outcomes[k] = solve(problem, iterate, own, *workspace);
+    workspace->select({batch.rows + first, problem.rows});
+    work(k, problem, iterate, own, *workspace);
   });
+}
+
+}  // namespace
+
+void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
+                 const Limits& limits, Outcome* outcomes) {
+  const auto work = [&](Index k, const Problem& problem, Iterate iterate, const SmoOptions& own,
+                        Workspace& workspace) {
+    make_feasible(problem, batch.totals + 2 * k, iterate.beta);
+    outcomes[k] = solve(problem, iterate, own, workspace);
+  };
+  for_each_problem(kernel, batch, options, limits, work);
+}
+
+void follow_batch(const Kernel& kernel, const Batch& batch, const Path& path,
+                  const SmoOptions& options, const Limits& limits, Trail trail) {
+  const auto work = [&](Index k, const Problem& problem, Iterate iterate, const SmoOptions& own,
+                        Workspace& workspace) {
+    Trail part = trail;
+    for (double** rows : {&part.beta, &part.sums.value, &part.sums.error}) *rows += batch.starts[k];
+    part.outcomes += k;
+    follow_path(problem, iterate, path, own, workspace, part);
+  };
+  for_each_problem(kernel, batch, options, limits, work);
 }
 
 }  // namespace fastsvm

@@ -1,6 +1,7 @@
 // Solves many programmes on subsets of one kernel's rows, side by side.
 #pragma once
 
+#include "smo/path.hpp"
 #include "smo/solver.hpp"
 
 namespace fastsvm {
@@ -15,9 +16,14 @@ struct Batch {
   const double* totals = nullptr;  // Σβ of both groups, for each problem.
   const double* tols = nullptr;    // One for each problem, in place of the options' own.
   const double* margin_floors = nullptr;
+  Index cache_bytes = 0;  // The most that the problems' caches hold together.
 };
 
 void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
                  const Limits& limits, Outcome* outcomes);
+
+// Follows the path for each problem. Each step of the trail holds all of the problems.
+void follow_batch(const Kernel& kernel, const Batch& batch, const Path& path,
+                  const SmoOptions& options, const Limits& limits, Trail trail);
 
 }  // namespace fastsvm

@@ -74,7 +74,10 @@ void BlockSolver<T>::fill_kernel(const Fill& fill) {
   state_.kernel = kernel_.data();
   std::vector<T*> out(size);
   for (Index k = 0; k < size; ++k) out[k] = kernel_.data() + k * state_.stride;
-  fill(rows_, out.data());
+  if (rows_ != filled_rows_) {
+    fill(rows_, out.data());
+    filled_rows_ = rows_;
+  }
   largest_diagonal_ = 0;
   for (Index k = 0; k < size; ++k) {
     vectors_[k] = out[k][k];

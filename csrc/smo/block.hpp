@@ -34,6 +34,9 @@ class BlockSolver {
   // Moves the variables' beta, and returns the number of pair updates.
   Index solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
 
+  // A block on the same rows as the last one reuses its kernel values, unless this comes between.
+  void clear() { filled_rows_.clear(); }
+
   // The last block's kernel values for this variable, against its variables group by group.
   const T* kernel_row(Index variable) const {
     return state_.kernel + places_[variable] * state_.stride;
@@ -46,8 +49,9 @@ class BlockSolver {
   void fill_kernel(const Fill& fill);
 
   simd::BlockState<T> state_{};
-  std::vector<Index> places_;  // Of each variable in the padded block.
-  std::vector<Index> rows_;    // By place.
+  std::vector<Index> places_;       // Of each variable in the padded block.
+  std::vector<Index> rows_;         // By place.
+  std::vector<Index> filled_rows_;  // Those whose values kernel_ holds.
   std::vector<double> beta_, lower_, upper_;
   Buffer<T> kernel_, vectors_;
   FaceNewton<T> newton_;

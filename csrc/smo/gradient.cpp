@@ -12,14 +12,15 @@ constexpr Index kJumpValues = Index{1} << 24;
 }  // namespace
 
 Gradient::Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
-                   std::vector<double> coefficients)
+                   std::vector<double> coefficients, Kept kept)
     : kernel_(kernel),
       cache_(cache),
       sums_(sums),
       rows_(rows),
       coefficients_(std::move(coefficients)),
       precision_(kernel.traits().has_single ? Precision::kSingle : Precision::kDouble),
-      caches_(kernel.traits().cached()),
+      kept_(kept),
+      caches_(kept == Kept::kNothing ? kernel.traits().cached() : kept == Kept::kRows),
       active_(rows),
       recorded_(coefficients_.size()) {
   for (double c : coefficients_) squared_norm_ += c * c;
@@ -35,8 +36,10 @@ void Gradient::locate_active() {
 void Gradient::reset_cache() {
   if (!caches_) return;
   locate_active();
-  precision_ == Precision::kSingle ? cache_.reset<float>(length(active_), length(coefficients_))
-                                   : cache_.reset<double>(length(active_), length(coefficients_));
+  const bool single = precision_ == Precision::kSingle;
+  if (kept_ == Kept::kRows && (single ? cache_.holds<float>() : cache_.holds<double>())) return;
+  single ? cache_.reset<float>(length(active_), length(coefficients_))
+         : cache_.reset<double>(length(active_), length(coefficients_));
 }
 
 void Gradient::promote() {
@@ -180,7 +183,8 @@ void Gradient::refresh(Span<const Index> rows) {
 
 template <class T>
 void Gradient::fill_block(Span<const Index> rows, T* const* out) {
-  if (!caches_ || !kernel_.traits().symmetric) return kernel_.fill<T>(rows, rows, out);
+  const Kernel::Traits& traits = kernel_.traits();
+  if (!caches_ || !traits.costly() || !traits.symmetric) return kernel_.fill<T>(rows, rows, out);
   // Reading each cached row in order lets the hardware prefetch it.
   std::vector<std::pair<Index, Index>> places;
   std::vector<Index> cached, missing, missing_rows;

@@ -8,13 +8,20 @@
 
 namespace fastsvm {
 
+// The kernel values that outlast a solve, for the next one on the same rows. No row is parked then.
+enum class Kept {
+  kNothing,
+  kRows,   // The cache holds whole rows, however cheap they are to compute.
+  kBlock,  // One block holds all variables, and the cache is not used.
+};
+
 // Only the *active* rows follow each change. *Parked* rows catch up when they are woken, on the
 // net change since they left.
 class Gradient {
  public:
   // `sums` holds Kc for the first `rows` targets, at these coefficients of the sources.
   Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
-           std::vector<double> coefficients);
+           std::vector<double> coefficients, Kept kept = Kept::kNothing);
 
   const double* values() const { return sums_.value; }
   const double* errors() const { return sums_.error; }
@@ -80,6 +87,7 @@ class Gradient {
   std::vector<double> coefficients_;
   double squared_norm_ = 0;
   Precision precision_;
+  const Kept kept_;
   const bool caches_;
 
   std::vector<Index> active_;

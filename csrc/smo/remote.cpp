@@ -101,6 +101,7 @@ Round Coordinator::solve(std::vector<BlockVariable>& block, BlockSolver<T>& solv
     matrix_.fill<T>(rows, rows, out);
   };
   Round round{};
+  solver.clear();  // Sources get new rows between blocks.
   round.updates = solver.solve(block, fill, schedule_.block_stop(), matrix_.team().monitor());
   round.largest_diagonal = solver.largest_diagonal();
   return round;

@@ -7,7 +7,7 @@ namespace fastsvm {
 namespace {
 
 // A block costs its size squared, and saves rounds. It starts small for the sake of problems with
-// few support vectors, and stays smaller where kernel values are costly.
+// few support vectors, and stays smaller where its values cost more than the update's.
 constexpr Index kFirstBlock = 64;
 constexpr Index kLargestBlock = 1024;
 constexpr Index kLargestCostlyBlock = 512;
@@ -17,6 +17,10 @@ constexpr Index kUpdateOverBlock = 24;
 constexpr double kBlockRatio = 0.2;
 // A block of all active rows has only the parked ones to undo its work.
 constexpr double kWholeBlockRatio = 0.003;
+// A block of all rows has nothing to undo it, and goes as far as float32 slopes resolve.
+constexpr double kKeptBlockRatio = 1e-4;
+// With kept rows, contenders form one block once they are at most this many for each free one.
+constexpr Index kContendersPerFree = 2;
 constexpr Index kUpdatesPerVariable = 100;
 
 // The noise as a share of the rounding bound, for each unit of ‖c‖.
@@ -109,14 +113,18 @@ void Schedule::note_wake_after_stall(double stalled_gap) {
   restart_patience();
 }
 
-Index Schedule::whole_block_size() const {
-  return std::min<Index>(block_size_ * 3 / 2, BlockSolver<float>::kMostVariables);
+Index Schedule::whole_block_size(Index free) const {
+  constexpr Index kMost = BlockSolver<float>::kMostVariables;
+  if (options_.kept == Kept::kBlock) return kMost;
+  const Index crowd = options_.kept == Kept::kRows ? kContendersPerFree * free : 0;
+  return std::min(std::max(block_size_ * 3 / 2, crowd), kMost);
 }
 
 BlockStop Schedule::block_stop(bool whole) const {
   Index updates = kUpdatesPerVariable * block_size_;
   if (options_.max_updates >= 0) updates = std::min(updates, options_.max_updates - updates_);
-  return {std::min(aim(), goal()) * 0.5, whole ? kWholeBlockRatio : kBlockRatio, updates};
+  const double whole_ratio = options_.kept == Kept::kBlock ? kKeptBlockRatio : kWholeBlockRatio;
+  return {std::min(aim(), goal()) * 0.5, whole ? whole_ratio : kBlockRatio, updates};
 }
 
 void Schedule::note_round(const Round& round) {
@@ -134,7 +142,8 @@ void Schedule::note_round(const Round& round) {
 void Schedule::expect_free(Index count) { grow_block(std::max(block_size_, 2 * count)); }
 
 void Schedule::grow_block(Index wanted) {
-  const Index largest = traits_.costly() ? kLargestCostlyBlock : kLargestBlock;
+  const bool costly = traits_.costly() || options_.kept == Kept::kRows;
+  const Index largest = costly ? kLargestCostlyBlock : kLargestBlock;
   block_size_ = std::min(largest, round_up(wanted, simd::kBlockPadding));
 }
 

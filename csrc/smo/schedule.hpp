@@ -5,6 +5,7 @@
 #include "base/monitor.hpp"
 #include "kernel/kernel.hpp"
 #include "smo/block.hpp"
+#include "smo/gradient.hpp"
 #include "smo/problem.hpp"
 
 namespace fastsvm {
@@ -17,7 +18,9 @@ struct SmoOptions {
   Index max_updates = -1;  // Negative for no limit.
   bool shrinking = true;
   bool exact_objective = true;  // False if only the solution and its gap will be read.
-  Index cache_bytes = 0;        // For all problems together.
+  bool exact_gap = true;        // False if an upper bound that meets the goal will do.
+  Index cache_bytes = 0;        // The room that decisions assume, whatever the threads leave.
+  Kept kept = Kept::kNothing;
 };
 
 // What one block did.
@@ -65,7 +68,7 @@ class Schedule {
   Index block_size() const { return block_size_; }
   Index most_kept() const { return block_size_ / 2; }  // Free variables from the last block.
   // Up to this many active variables are better taken as one block, and solved much further.
-  Index whole_block_size() const;
+  Index whole_block_size(Index free) const;
   BlockStop block_stop(bool whole = false) const;
   void note_round(const Round& round);
 

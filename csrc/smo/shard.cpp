@@ -20,6 +20,26 @@ constexpr double kSampledShare = 0.7;
 constexpr Index kSampledBlocks = 4;
 constexpr Index kLooksPerSample = 16;
 
+// Tells the variables that are free or near to violating from those settled on a bound. The
+// extremes themselves always count, as a group's multiplier is read from them.
+class Contest {
+ public:
+  explicit Contest(const Extremes& extremes) {
+    for (int group = 0; group < 2; ++group) {
+      const double top = extremes.top[group], bottom = extremes.bottom[group];
+      low_[group] = std::max(std::min(top, bottom), -1e308);
+      high_[group] = std::min(std::max(top, bottom), 1e308);
+    }
+  }
+
+  bool admits(int group, double up, double down) const {
+    return (up >= low_[group]) | (down <= high_[group]);
+  }
+
+ private:
+  double low_[2], high_[2];
+};
+
 }  // namespace
 
 bool Totals::blurred(double tol) const {
@@ -175,14 +195,20 @@ std::vector<Index> Shard::movable() const {
   return variables;
 }
 
+std::vector<Index> Shard::contenders(const Extremes& extremes) const {
+  const Contest contest(extremes);
+  std::vector<Index> variables(problem_.variables());
+  Index count = 0;
+  for_each_active([&](Index v, int group, double up, double down) {
+    variables[count] = v;
+    count += contest.admits(group, up, down);
+  });
+  variables.resize(count);
+  return variables;
+}
+
 void Shard::shrink(const Extremes& extremes) {
-  double low[2], high[2];
-  for (int group = 0; group < 2; ++group) {
-    // The extremes themselves always stay, as the group's multiplier is read from them.
-    const double top = extremes.top[group], bottom = extremes.bottom[group];
-    low[group] = std::max(std::min(top, bottom), -1e308);
-    high[group] = std::min(std::max(top, bottom), 1e308);
-  }
+  const Contest contest(extremes);
   const Index active = gradient_.active().size();
   positions_.resize(active + 1);
   Index* const positions = positions_.data();
@@ -190,7 +216,7 @@ void Shard::shrink(const Extremes& extremes) {
   Index position = 0, kept = 0;
   bool needed = false;
   for_each_active([&](Index v, int group, double up, double down) {
-    needed |= (up >= low[group]) | (down <= high[group]);
+    needed |= contest.admits(group, up, down);
     if ((v & last_side) != last_side) return;
     positions[kept] = position++;
     kept += needed;
@@ -201,12 +227,13 @@ void Shard::shrink(const Extremes& extremes) {
   }
 }
 
-Extremes Shard::certain_extremes() const {
+// Moves each slope outwards by this many times its error bound.
+Extremes Shard::shifted_extremes(double errors) const {
   Extremes found;
   for_each_active([&](Index v, int group, double up, double down) {
-    const double error = gradient_.errors()[problem_.row(v)];
-    found.top[group] = std::max(found.top[group], up - error);
-    found.bottom[group] = std::min(found.bottom[group], down + error);
+    const double shift = errors * gradient_.errors()[problem_.row(v)];
+    found.top[group] = std::max(found.top[group], up + shift);
+    found.bottom[group] = std::min(found.bottom[group], down - shift);
   });
   return found;
 }

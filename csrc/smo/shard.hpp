@@ -51,11 +51,16 @@ class Shard {
   // Every active variable that can move.
   std::vector<Index> movable() const;
 
+  // Those of them that are free, or near enough to violating that shrink() would keep them.
+  std::vector<Index> contenders(const Extremes& extremes) const;
+
   // Parks the rows whose variables sit on a bound and are far from violating, if there are many.
   void shrink(const Extremes& extremes);
 
   // The extremes that are certain whatever the rounding errors: the true ones lie beyond.
-  Extremes certain_extremes() const;
+  Extremes certain_extremes() const { return shifted_extremes(-1); }
+  // The extremes that rounding errors leave possible: the true ones lie within.
+  Extremes possible_extremes() const { return shifted_extremes(+1); }
   // The rows whose true slope could lie beyond `certain`; with `support`, also every inexact row
   // that has a coefficient.
   std::vector<Index> doubtful(const Extremes& certain, bool support) const;
@@ -70,6 +75,7 @@ class Shard {
   };
   class Selection;
 
+  Extremes shifted_extremes(double errors) const;
   void hide(Index variable) { rise_[variable] = -kInfinity, fall_[variable] = kInfinity; }
   void offer_sample(const Extremes& extremes, Index count, std::vector<Index>& chosen);
   void offer_worst(const Extremes& extremes, Index count, std::vector<Index>& chosen);

@@ -21,7 +21,7 @@ class Solver {
         workspace_(workspace),
         monitor_(workspace.matrix.team().monitor()),
         gradient_(workspace.matrix, workspace.cache, iterate.sums, problem.rows,
-                  copy_or_zeros(iterate.basis, problem.rows)),
+                  copy_or_zeros(iterate.basis, problem.rows), options.kept),
         shard_(problem, iterate.beta, gradient_),
         schedule_(options, workspace.matrix.traits(), problem.variables()) {}
 
@@ -90,6 +90,13 @@ class Solver {
   bool audit() {
     wake();
     if (!schedule_.refresh_pays()) return false;
+    if (!options_.exact_gap) {
+      const Extremes possible = shard_.possible_extremes();
+      if (possible.gap() <= schedule_.goal()) {
+        schedule_.observe(possible, gradient_.squared_norm());
+        return true;
+      }
+    }
     refresh(/*support=*/options_.exact_objective && shard_.totals().blurred(options_.tol));
     return schedule_.met();
   }
@@ -131,19 +138,32 @@ class Solver {
   bool shrinking_pays() const {
     constexpr double kReadCycles = 80;
     const Index active = gradient_.active().size(), moving = free_count_ + schedule_.block_size();
-    if (!options_.shrinking || active <= schedule_.block_size()) return false;
+    if (!options_.shrinking || options_.kept != Kept::kNothing) return false;
+    if (active <= schedule_.block_size()) return false;
     const Kernel::Traits& traits = workspace_.matrix.traits();
     return !traits.cached() || gradient_.any_parked() ||
            moving * active * (schedule_.single() ? 4 : 8) > options_.cache_bytes ||
            kReadCycles * static_cast<double>(moves_) > traits.cost * static_cast<double>(moving);
   }
 
+  // Takes all active variables if they are few. Where no row is parked, all that contend.
+  bool choose_whole_block() {
+    const Index most = schedule_.whole_block_size(free_count_);
+    if (options_.kept == Kept::kRows) {
+      std::vector<Index> contenders = shard_.contenders(schedule_.extremes());
+      if (length(contenders) > most) return false;
+      chosen_ = std::move(contenders);
+    } else {
+      if (gradient_.active().size() * problem_.sides > most) return false;
+      chosen_ = shard_.movable();
+    }
+    return true;
+  }
+
   // Keeps the newest free variables of the last block, and fills up with violators.
   void choose_block() {
-    whole_ = gradient_.active().size() * problem_.sides <= schedule_.whole_block_size();
-    if (whole_) {
-      chosen_ = shard_.movable();
-    } else {
+    whole_ = choose_whole_block();
+    if (!whole_) {
       const Index kept = std::min(length(chosen_), schedule_.most_kept());
       chosen_.resize(kept);
       shard_.offer(schedule_.extremes(), schedule_.block_size(), chosen_);

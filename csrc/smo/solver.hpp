@@ -33,6 +33,14 @@ struct Workspace {
   Workspace(const Kernel& kernel, Team& team, Index cache_bytes)
       : matrix(kernel, team), cache(cache_bytes) {}
 
+  // Turns to the problem on these rows of the kernel, and forgets the last one's values.
+  void select(Span<const Index> rows) {
+    matrix.select(rows);
+    cache.clear();
+    single_block.clear();
+    double_block.clear();
+  }
+
   KernelMatrix matrix;
   RowCache cache;
   BlockSolver<float> single_block;

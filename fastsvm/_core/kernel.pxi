@@ -33,7 +33,7 @@ cdef extern from "kernel/training_kernels.hpp" namespace "fastsvm" nogil:
 
 
 cdef extern from "kernel/stored_kernel.hpp" namespace "fastsvm" nogil:
-    void store_values(unique_ptr[Kernel]&, Index, Limits) except +
+    Index store_values(unique_ptr[Kernel]&, Index, Limits) except +
 
 
 cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
@@ -57,7 +57,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass SmoOptions:
         double tol
         Index max_updates, cache_bytes
-        bool shrinking, exact_objective
+        bool shrinking, exact_objective, exact_gap
 
     cdef cppclass Outcome:
         double multipliers[2]
@@ -74,8 +74,27 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
         const double* totals
         const double* tols
         const double* margin_floors
+        Index cache_bytes
 
     void solve_batch(const Kernel&, const Batch&, const SmoOptions&, Limits, Outcome*) except +
+
+    cdef cppclass RealSpan "fastsvm::Span<const double>":
+        RealSpan()
+        RealSpan(const double*, Index)
+
+    cdef cppclass Path:
+        RealSpan scales
+        double solved_scale
+        bool keep_values
+
+    cdef cppclass Trail:
+        double* beta
+        Sums sums
+        Index row_stride, outcome_stride
+        Outcome* outcomes
+
+    bool keeping_pays(const Kernel&, Index, Index)
+    void follow_batch(const Kernel&, const Batch&, const Path&, SmoOptions&, Limits, Trail) except +
 
 
 cdef extern from "kernel/predict.hpp" namespace "fastsvm" nogil:
@@ -126,6 +145,42 @@ cdef Problem problem_of(problems, Loans loans) except *:
     return problem
 
 
+cdef Batch batch_of(problems, iterate, settings, Loans loans) except *:
+    cdef Batch batch
+    batch.all = problem_of(problems, loans)
+    cdef Index rows = batch.all.rows
+    batch.count = len(problems.starts) - 1
+    batch.starts = loans.indices(problems.starts, batch.count + 1)
+    batch.rows = loans.indices(problems.rows, rows)
+    batch.totals = loans.reals(problems.totals, 2 * batch.count)
+    batch.tols = loans.reals(problems.tols, batch.count)
+    batch.margin_floors = loans.reals(problems.margin_floors, batch.count)
+    batch.iterate.beta = loans.out_reals(iterate.beta, rows * batch.all.sides)
+    batch.iterate.sums.value = loans.out_reals(iterate.values, rows)
+    batch.iterate.sums.error = loans.out_reals(iterate.errors, rows)
+    batch.iterate.basis = loans.reals(iterate.basis, rows)
+    batch.cache_bytes = settings.cache_bytes
+    return batch
+
+
+cdef SmoOptions smo_options(settings) except *:
+    cdef SmoOptions options
+    options.max_updates = settings.max_updates
+    options.shrinking = settings.shrinking
+    options.exact_objective = settings.exact_objective
+    options.exact_gap = settings.exact_gap
+    options.cache_bytes = settings.assumed_cache_bytes
+    return options
+
+
+cdef list results_of(vector[Outcome]& outcomes):
+    return [
+        (o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective, o.updates,
+         <int>o.status)
+        for o in outcomes
+    ]
+
+
 cdef class TrainingKernel:
     """The kernel among some rows of X, or of a Gram matrix if there is no `function`."""
 
@@ -146,40 +201,50 @@ cdef class TrainingKernel:
             self.kernel = feature_kernel(space, matrix, span, limits)
 
     def store_values(self, Index size, control):
-        """Compute all values now, if they are costly and fit in `size` bytes."""
+        """Compute all values now, if they are costly and fit in `size`. Return the bytes taken."""
         cdef Limits limits = limits_of(control)
         with nogil:
-            store_values(self.kernel, size, limits)
+            size = store_values(self.kernel, size, limits)
+        return size
+
+    def keeping_pays(self, Index rows, Index cache_bytes):
+        return keeping_pays(self.kernel.get()[0], rows, cache_bytes)
 
     def solve(self, problems, iterate, settings, control):
         """Move `iterate` to the solutions; return a tuple of results for each problem."""
         cdef Loans loans = Loans()
-        cdef Batch batch
-        batch.all = problem_of(problems, loans)
-        cdef Index rows = batch.all.rows
-        batch.count = len(problems.starts) - 1
-        batch.starts = loans.indices(problems.starts, batch.count + 1)
-        batch.rows = loans.indices(problems.rows, rows)
-        batch.totals = loans.reals(problems.totals, 2 * batch.count)
-        batch.tols = loans.reals(problems.tols, batch.count)
-        batch.margin_floors = loans.reals(problems.margin_floors, batch.count)
-        batch.iterate.beta = loans.out_reals(iterate.beta, rows * batch.all.sides)
-        batch.iterate.sums.value = loans.out_reals(iterate.values, rows)
-        batch.iterate.sums.error = loans.out_reals(iterate.errors, rows)
-        batch.iterate.basis = loans.reals(iterate.basis, rows)
-        cdef SmoOptions options
-        options.max_updates, options.shrinking, options.cache_bytes = settings[:3]
-        options.exact_objective = settings[3]
+        cdef Batch batch = batch_of(problems, iterate, settings, loans)
+        cdef SmoOptions options = smo_options(settings)
         cdef Limits limits = limits_of(control)
         cdef vector[Outcome] outcomes
         outcomes.resize(batch.count)
         with nogil:
             solve_batch(self.kernel.get()[0], batch, options, limits, outcomes.data())
-        return [
-            (o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective, o.updates,
-             <int>o.status)
-            for o in outcomes
-        ]
+        return results_of(outcomes)
+
+    def follow(self, problems, iterate, leg, out, settings, control):
+        """Solve with the bounds times each of the leg's scales; return the results step by step.
+
+        `out` receives β, Kc and its error bound, each with a row for each step.
+        """
+        cdef Loans loans = Loans()
+        cdef Batch batch = batch_of(problems, iterate, settings, loans)
+        cdef Path path
+        cdef Index steps = len(leg.scales), size = steps * batch.all.rows
+        path.scales = RealSpan(loans.reals(leg.scales, steps), steps)
+        path.solved_scale, path.keep_values = leg.solved_scale, leg.keep_values
+        cdef SmoOptions options = smo_options(settings)
+        cdef Limits limits = limits_of(control)
+        cdef vector[Outcome] outcomes
+        outcomes.resize(steps * batch.count)
+        cdef Trail trail
+        trail.beta = loans.out_reals(out, 3 * size)
+        trail.sums.value, trail.sums.error = trail.beta + size, trail.beta + 2 * size
+        trail.outcomes = outcomes.data()
+        trail.row_stride, trail.outcome_stride = batch.all.rows, batch.count
+        with nogil:
+            follow_batch(self.kernel.get()[0], batch, path, options, limits, trail)
+        return results_of(outcomes)
 
 
 def kernel_predict(expansion, X, out, frame, control):

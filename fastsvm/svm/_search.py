@@ -19,10 +19,11 @@ from fastsvm._base import Classifier, atomic, public
 from fastsvm._control import Control, warn_unconverged
 from fastsvm._inputs import Floats, check_weights, encode_labels
 from fastsvm.svm._calibration import wants_probability
+from fastsvm.svm._fold_path import make_fold
 from fastsvm.svm._kernel_fit import KERNEL_DOCS, KERNEL_RULES, row_bounds
 from fastsvm.svm._kernel_space import resolve_gamma
 from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS, SortedRows
-from fastsvm.svm._search_paths import Cells, Search, make_fold
+from fastsvm.svm._search_paths import Cells, Search
 from fastsvm.svm._svc import SVC
 
 _DEFAULT_CS = 2.0 ** np.arange(-4, 11, 2)

@@ -1,12 +1,13 @@
 """The fits behind SVCCV: for each gamma and fold, one walk up the values of C."""
 
 import copy
+import itertools
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,36 +15,15 @@ from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.utils import _safe_indexing
 
-from fastsvm._control import Control, Status
-from fastsvm._inputs import Floats, Indices, Labels, encode_labels
-from fastsvm.svm._one_vs_one import SortedRows
-from fastsvm.svm._pair_problems import PairFits, c_form
-from fastsvm.svm._pairs import PairBatch, pair_batches
-from fastsvm.svm._smo import Iterate, KernelSolver
+from fastsvm._control import Control
+from fastsvm._inputs import Floats, Indices
+from fastsvm.svm._fold_path import Fold, FoldPath, Step
+from fastsvm.svm._smo import KernelSolver
 from fastsvm.svm._svc import SVC
 
 # With data of fewer entries than this, the next gamma starts while the last one's folds finish.
 # That keeps all threads busy, at the price of a second copy of the data.
 _OVERLAP_ENTRIES = 2_000_000
-
-
-@dataclass(frozen=True)
-class Fold:
-    """One split. Held-out rows have weight zero, so they are in none of its problems."""
-
-    labels: Labels
-    weights: Floats
-    kept: SortedRows
-    test: Indices
-
-
-def make_fold(y: NDArray[Any], weights: Floats, class_weight: Any, split: tuple[Any, Any]) -> Fold:
-    train, test = (np.arange(len(y))[part] for part in split)
-    weights = weights * np.bincount(train, minlength=len(y))
-    if not (weights.any() and len(test)):
-        raise ValueError("A split of cv has no training rows of positive weight, or no test rows.")
-    labels = encode_labels(y, weights, class_weight)
-    return Fold(labels, weights, SortedRows.of(labels), test)
 
 
 @dataclass(frozen=True)
@@ -61,6 +41,7 @@ class _SearchControl(Control):
 
     def __init__(self, whole: Control, n_jobs: int | None, seconds: float) -> None:
         super().__init__(n_jobs, seconds)
+        self.budget = self.threads  # The folds together keep to n_jobs.
         self._whole = whole
         self.cancelled = False
 
@@ -80,18 +61,6 @@ def _finish(walks: list[Future[None]]) -> None:
         for walk in done:
             walk.result()
         walks = list(pending)
-
-
-def _next_start(fits: PairFits, ratio: float) -> Iterate:
-    """Scale a solution for `ratio` times its C, which keeps it feasible and its gradient known.
-
-    The objective along the ray is s²q/2 − s·Σ|β|. Where few coefficients are bounded its least
-    value is near s = 1, and the solution is better left as it is.
-    """
-    quadratic = fits.outcomes.quadratic
-    mass = quadratic / 2 - fits.outcomes.objective
-    factors = np.where(mass > quadratic * math.sqrt(ratio), ratio, 1.0)
-    return fits.iterate.scaled(fits.problems.spread(factors))
 
 
 class Search:
@@ -114,15 +83,17 @@ class Search:
 
     def run(self, Cs: Floats, gammas: Floats, whole: Control, seconds: float) -> Cells:
         """Spend at most `seconds`, reporting progress to `whole`."""
-        self._Cs = Cs
+        self._order = np.argsort(Cs, kind="stable")
+        self._Cs = Cs[self._order]
         self._cells = Cells(*np.full((4, len(Cs), len(gammas), len(self._folds)), np.nan))
         control = _SearchControl(whole, self._template.n_jobs, seconds)
+        self._walkers = min(control.threads, len(self._folds))
         overlap = getattr(self._X, "size", math.inf) < _OVERLAP_ENTRIES
         overlap = overlap and not callable(self._template.kernel)
         # A larger gamma takes longer. Those go first, so that no thread idles long at the end;
         # against a deadline they go last, so that more cells finish.
         order = np.argsort(gammas if math.isfinite(seconds) else -gammas, kind="stable").tolist()
-        with ThreadPoolExecutor(min(control.threads, len(self._folds))) as threads:
+        with ThreadPoolExecutor(self._walkers) as threads:
             try:
                 running: list[Future[None]] = []
                 for g in order:
@@ -142,9 +113,9 @@ class Search:
         self, threads: ThreadPoolExecutor, g: int, gamma: float, control: Control, at_once: int
     ) -> list[Future[None]]:
         model = copy.copy(self._template)
-        model.gamma, model.cache_size = gamma, model.cache_size / at_once
+        model.gamma, model.n_jobs = gamma, control.threads // self._walkers
         solver = model._open_solver(self._X, self._rows, self._weights, control)
-        solver.share_among(len(self._folds))
+        solver.share(self._walkers, at_once)
         seed: Future[Floats | None] = Future()
         return [
             threads.submit(self._walk, model, solver, g, f, seed) for f in range(len(self._folds))
@@ -154,59 +125,45 @@ class Search:
         self, model: SVC, solver: KernelSolver, g: int, f: int, seed: Future[Floats | None]
     ) -> None:
         """Fit and score one fold at each C. The first fold's first solution seeds the others."""
-        fold, model, cells = self._folds[f], copy.copy(model), self._cells
-        model.classes_, model.class_weight_ = fold.labels.classes, fold.labels.class_weight
         try:
-            test = _safe_indexing(self._X, fold.test)
-            solutions = self._solutions(solver, fold, seed.result() if f else None)
-            for c in np.argsort(self._Cs, kind="stable"):
-                solver.control.report(math.inf)
-                if solver.control.expired():
-                    break
-                start, model.C = time.perf_counter(), float(self._Cs[c])
-                ended, _ = model._assemble(
-                    self._X, solver, fold.kept, fold.weights, next(solutions)
-                )
-                if not seed.done():
-                    seed.set_result(model._spread_coefficients() * model._orientation())
-                if (ended.status == Status.MAX_TIME).any():
-                    break
-                middle = time.perf_counter()
-                cells.scores[c, g, f] = self._score(model, test, fold.test)
-                cells.gaps[c, g, f] = ended.gap.max()
-                cells.fit_times[c, g, f] = middle - start
-                cells.score_times[c, g, f] = time.perf_counter() - middle
-                solver.control.advance()
+            if solver.control.expired():
+                return
+            path = FoldPath(solver, self._folds[f].kept, self._positions, self._Cs, model.tol)
+            # With kept values a seed would come a whole leg late, and save none of them.
+            steps = path.steps(seed.result() if f > 0 and not path.keeps_values else None)
+            if f == 0 and not path.keeps_values:
+                first = next(steps)
+                seed.set_result(path.seed_from(first, len(self._y)))
+                steps = itertools.chain([first], steps)
         finally:
-            if not seed.done():
+            if f == 0 and not seed.done():
                 seed.set_result(None)
+        self._record(copy.copy(model), solver, g, f, steps)
 
-    def _solutions(
-        self, solver: KernelSolver, fold: Fold, seed: Floats | None
-    ) -> Iterator[list[tuple[PairBatch, PairFits]]]:
-        """Yield the fold's solved pairs for each C, ascending."""
-        if seed is not None and len(seed) != len(fold.labels.classes) - 1:
-            seed = None
-        batches = list(pair_batches(fold.kept.sizes))
-        paths = [self._path(solver, fold.kept, batch, seed) for batch in batches]
-        while True:
-            yield [(batch, next(path)) for batch, path in zip(batches, paths, strict=True)]
-
-    def _path(
-        self, solver: KernelSolver, kept: SortedRows, batch: PairBatch, seed: Floats | None
-    ) -> Iterator[PairFits]:
-        rows = kept.rows[batch.rows]
-        unit = c_form(batch, kept.weights[batch.rows], self._template.tol)
-        unit = replace(unit, rows=self._positions[rows])
-        iterate = Iterate.guess(unit, None if seed is None else seed[batch.outputs, rows])
-        fits = None
-        for C in np.sort(self._Cs):
-            problems = replace(unit, lower=C * unit.lower, upper=C * unit.upper)
-            if fits is not None:
-                iterate = _next_start(fits, C / fits.bounds[0])
-            outcomes = solver.solve(problems, iterate, fold=True)
-            fits = PairFits(problems, iterate, outcomes, np.full(len(unit.tols), C))
-            yield fits
+    def _record(
+        self, model: SVC, solver: KernelSolver, g: int, f: int, steps: Iterator[Step]
+    ) -> None:
+        fold, cells, control = self._folds[f], self._cells, solver.control
+        model.classes_, model.class_weight_ = fold.labels.classes, fold.labels.class_weight
+        test = _safe_indexing(self._X, fold.test)
+        last, score, gap = None, math.nan, math.nan
+        for c, step in zip(self._order, steps, strict=True):
+            control.report(math.inf)
+            if step.cut_short():
+                return
+            began = assembled = time.perf_counter()
+            # A user's scorer may look at more than the predictions.
+            if last is None or self._scorer is not None or not step.repeats(last):
+                model.C = step.C
+                ended, _ = model._assemble(self._X, solver, fold.kept, fold.weights, step.solved)
+                assembled = time.perf_counter()
+                score, gap = self._score(model, test, fold.test), ended.gap.max()
+            cells.scores[c, g, f], cells.gaps[c, g, f], last = score, gap, step
+            cells.fit_times[c, g, f] = step.seconds + assembled - began
+            cells.score_times[c, g, f] = time.perf_counter() - assembled
+            control.advance()
+            if control.expired():
+                return
 
     def _score(self, model: SVC, X: Any, rows: Indices) -> float:
         y, weights = self._y[rows], self._weights[rows]

@@ -6,7 +6,7 @@ two groups. A row has one variable β or, in regression, two; its coefficient c 
 
 import os
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +94,14 @@ class Outcomes:
     status: Floats
 
     @classmethod
+    def of(cls, problems: Problems, results: Any) -> Self:
+        """Read the core's row of results for each problem."""
+        first, second, *rest = np.asarray(results, dtype=np.float64).T
+        if problems.groups is None:
+            second = first
+        return cls((first + second) / 2, (second - first) / 2, *rest)
+
+    @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
@@ -102,6 +110,23 @@ def cache_bytes(megabytes: float) -> int:
     """The cache is reserved in one piece, so it must be one that the system can grant."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(min(megabytes * 2**20, memory / 2))
+
+
+class Leg(NamedTuple):
+    """Some steps of a path, along which the bounds grow. See csrc/smo/path.hpp."""
+
+    scales: Floats
+    solved_scale: float  # Of the solution that it starts from; zero for a guess.
+    keep_values: bool
+
+
+class _Settings(NamedTuple):
+    max_updates: int
+    shrinking: bool
+    cache_bytes: int
+    assumed_cache_bytes: int
+    exact_objective: bool = True
+    exact_gap: bool = True
 
 
 class KernelSolver:
@@ -118,7 +143,8 @@ class KernelSolver:
     ) -> None:
         self.X, self.rows, self.function, self.control = X, rows, function, control
         self.max_updates = min(int(estimator.max_iter), MOST_UPDATES)
-        self._settings = bool(estimator.shrinking), cache_bytes(estimator.cache_size)
+        size = cache_bytes(estimator.cache_size)
+        self._settings = _Settings(self.max_updates, bool(estimator.shrinking), size, size)
         self.frame = None
         if function is not None:
             (narrow,) = without_empty_columns(X)
@@ -127,11 +153,20 @@ class KernelSolver:
             X = narrow
         self._kernel = solvers.TrainingKernel(X, rows, function, self.frame, control)
 
-    def share_among(self, n_users: int) -> None:
-        """Prepare for long use by this many threads, which together keep to `cache_size`."""
-        shrinking, size = self._settings
-        self._kernel.store_values(size, self.control)
-        self._settings = shrinking, size // n_users
+    def share(self, threads: int, solvers_at_once: int) -> None:
+        """Prepare for long use. This many threads and like solvers together keep to `cache_size`.
+
+        Decisions assume two threads, so that results are the same for any number.
+        """
+        size = self._settings.cache_bytes
+        size -= solvers_at_once * self._kernel.store_values(size // solvers_at_once, self.control)
+        self._settings = self._settings._replace(
+            cache_bytes=size // threads, assumed_cache_bytes=size // 2
+        )
+
+    def keeping_pays(self, n_rows: int) -> bool:
+        """Say whether a path over a problem of this size should keep its kernel values."""
+        return self._kernel.keeping_pays(n_rows, self._settings.assumed_cache_bytes)
 
     def linear_guess(
         self, problems: Problems, target: Floats, epsilon: float | None
@@ -171,9 +206,21 @@ class KernelSolver:
     ) -> Outcomes:
         """Move `iterate` to the solutions, in place. A `fold`'s objective may be rough."""
         updates = self.max_updates if max_updates is None else max_updates
-        settings = (updates, *self._settings, not fold)
-        results = self._kernel.solve(problems, iterate, settings, self.control)
-        first, second, *rest = np.array(results, dtype=np.float64).T
-        if problems.groups is None:
-            second = first
-        return Outcomes((first + second) / 2, (second - first) / 2, *rest)
+        settings = self._settings._replace(max_updates=updates, exact_objective=not fold)
+        return Outcomes.of(problems, self._kernel.solve(problems, iterate, settings, self.control))
+
+    def follow(
+        self, problems: Problems, start: Iterate, leg: Leg
+    ) -> list[tuple[Iterate, Outcomes]]:
+        """Solve C-forms with their bounds times each scale in turn.
+
+        An objective may be rough, and a gap may be an upper bound within tol.
+        """
+        out = np.empty((3, len(leg.scales), len(problems.rows)))
+        settings = self._settings._replace(exact_objective=False, exact_gap=False)
+        results = self._kernel.follow(problems, start, leg, out, settings, self.control)
+        steps = np.reshape(results, (len(leg.scales), len(problems.tols), -1))
+        return [
+            (Iterate(beta[:, None], values, errors), Outcomes.of(problems, step))
+            for beta, values, errors, step in zip(*out, steps, strict=True)
+        ]

@@ -72,23 +72,51 @@ class Machines {
   }
 
   Reals solve(const Kernel& kernel, const Limits& limits, Index cache_bytes = 1 << 24) const {
-    const Index count = length(starts_) - 1;
-    Reals beta(linear_.size()), values(rows_.size()), errors(rows_.size());
-    const Reals totals(2 * count), tols(count, tol_);
-    Batch batch;
-    batch.count = count, batch.starts = starts_.data(), batch.rows = rows_.data();
-    batch.all = {length(rows_), sides_, linear_.data(), lower_.data(), upper_.data()};
-    batch.iterate = {beta.data(), {values.data(), errors.data()}, nullptr};
-    batch.totals = totals.data(), batch.tols = tols.data();
+    Start start(*this, cache_bytes);
     SmoOptions options;
     options.cache_bytes = cache_bytes;
-    std::vector<Outcome> outcomes(count);
-    solve_batch(kernel, batch, options, limits, outcomes.data());
-    for (Index k = 0; k < count; ++k) verify(k, beta, outcomes[k]);
+    std::vector<Outcome> outcomes(count());
+    solve_batch(kernel, start.batch, options, limits, outcomes.data());
+    for (Index k = 0; k < count(); ++k) verify(k, start.beta.data(), outcomes[k]);
+    return start.beta;
+  }
+
+  // Reaches the bounds in steps, keeping the kernel's values. Returns the β of every step.
+  Reals follow(const Kernel& kernel, const Limits& limits, Index cache_bytes) const {
+    const Start start(*this, cache_bytes);
+    const Reals scales{0.01, 0.25, 1};
+    const Index rows = length(rows_), steps = length(scales), last = steps - 1;
+    Reals beta(steps * rows), values(steps * rows), errors(steps * rows);
+    std::vector<Outcome> outcomes(steps * count());
+    const Trail trail{beta.data(), {values.data(), errors.data()}, rows, outcomes.data(), count()};
+    follow_batch(kernel, start.batch, {scales, 0, true}, SmoOptions(), limits, trail);
+    for (Index k = 0; k < count(); ++k) verify(k, &beta[last * rows], outcomes[last * count() + k]);
     return beta;
   }
 
  private:
+  // The batch, starting from zero, and the arrays that it borrows.
+  struct Start {
+    Start(const Machines& of, Index cache_bytes)
+        : beta(of.linear_.size()),
+          values(of.rows_.size()),
+          errors(of.rows_.size()),
+          totals(2 * of.count()),
+          tols(of.count(), of.tol_) {
+      batch.count = of.count(), batch.starts = of.starts_.data(), batch.rows = of.rows_.data();
+      batch.all = {length(of.rows_), of.sides_, of.linear_.data(), of.lower_.data(),
+                   of.upper_.data()};
+      batch.iterate = {beta.data(), {values.data(), errors.data()}, nullptr};
+      batch.totals = totals.data(), batch.tols = tols.data();
+      batch.cache_bytes = cache_bytes;
+    }
+
+    Reals beta, values, errors, totals, tols;
+    Batch batch;
+  };
+
+  Index count() const { return length(starts_) - 1; }
+
   void add_row(Index row, double y, double cost) {
     constexpr double kEpsilon = 0.1;
     rows_.push_back(row);
@@ -99,7 +127,7 @@ class Machines {
     }
   }
 
-  void verify(Index problem, const Reals& beta, const Outcome& outcome) const {
+  void verify(Index problem, const double* beta, const Outcome& outcome) const {
     const Index first = starts_[problem] * sides_, last = starts_[problem + 1] * sides_;
     double top = -kInfinity, bottom = kInfinity, total = 0, objective = 0;
     for (Index v = first; v < last; ++v) {
@@ -176,6 +204,7 @@ void check_every_kernel(const Table& table, bool sparse) {
     const Case on(table, static_cast<KernelKind>(kind), sparse);
     const auto kernel = feature_kernel(on.space, on.matrix(), on.all, with_threads(3));
     Machines(on, 1, 1e-3).solve(*kernel, with_threads(3));
+    Machines(on, 1, 1e-3).follow(*kernel, with_threads(3), 1 << 24);
     // Beyond float32's reach.
     Machines(on, 3, 1e-8, /*sides=*/2).solve(*kernel, with_threads(3));
     check_prediction(on);
@@ -195,6 +224,9 @@ void check_threads(const Table& table, bool sparse) {
       machines.solve(*kernel, with_threads(2), /*cache_bytes=*/1 << 19);
     }
   });
+  require(machines.follow(*kernel, with_threads(1), 1 << 24) ==
+              machines.follow(*kernel, with_threads(3), 1 << 19),
+          "a path's bits depend on neither threads nor the cache");
   const Matrix gram{table.rows, table.rows, on.gram.data(), false, table.rows, 1};
   machines.solve(*gram_kernel(gram, on.all), with_threads(3));
   check_prediction(on);
@@ -224,6 +256,7 @@ int main() {
     check_every_kernel(Table(149, 61, 0.15), true);
     check_every_kernel(Table(149, 701, 0.02), true);
     check_threads(Table(1301, 7, 1), false);
+    check_threads(Table(1103, 93, 1, 2), false);
     check_threads(Table(601, 101, 1, 3), false);
     check_threads(Table(601, 401, 0.1), true);
     check_failures();

@@ -1,0 +1,107 @@
+#include "smo/path.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "smo/feasible.hpp"
+
+namespace fastsvm {
+namespace {
+
+// Up to this many rows are kept as one block. In a larger one, pair updates cost more than rounds.
+constexpr Index kMostBlockRows = 1024;
+// Beyond this, reading a whole row takes longer than computing its cheap values on the active rows.
+constexpr Index kMostCheapRows = 8192;
+
+// The programme at one scale of its bounds.
+class Stage {
+ public:
+  explicit Stage(const Problem& unit) : unit_(unit), lower_(unit.rows), upper_(unit.rows) {}
+
+  Problem problem() const { return {unit_.rows, 1, unit_.linear, lower_.data(), upper_.data()}; }
+  double scale() const { return scale_; }
+
+  void set_scale(double scale) {
+    scale_ = scale;
+    for (Index v = 0; v < unit_.rows; ++v) {
+      lower_[v] = scale * unit_.lower[v];
+      upper_[v] = scale * unit_.upper[v];
+    }
+  }
+
+  // Would a larger scale release any coefficient? If not, the solution and its gap stay the same.
+  bool holds_back(const double* beta) const {
+    bool held = false;
+    for (Index v = 0; v < unit_.rows; ++v) {
+      held |= ((beta[v] == upper_[v]) & (unit_.upper[v] > 0)) |
+              ((beta[v] == lower_[v]) & (unit_.lower[v] < 0));
+    }
+    return held;
+  }
+
+  // A solution times any factor up to the ratio of the scales is feasible, and has known sums. The
+  // objective along that ray is s²·βᵀKβ/2 − s·pᵀβ. Where few coefficients are bounded its least
+  // value is near s = 1, and the solution is better left as it is.
+  double stretch(Iterate solution, double next_scale) const {
+    double quadratic = 0, linear = 0;
+    for (Index v = 0; v < unit_.rows; ++v) {
+      quadratic += solution.beta[v] * solution.sums.value[v];
+      linear += solution.beta[v] * unit_.linear[v];
+    }
+    const double ratio = next_scale / scale_;
+    return linear > quadratic * std::sqrt(ratio) ? ratio : 1;
+  }
+
+ private:
+  const Problem unit_;
+  std::vector<double> lower_, upper_;
+  double scale_ = 0;
+};
+
+void copy_scaled(Iterate from, double factor, Index rows, Iterate to) {
+  const auto scaled = [factor](double value) { return factor * value; };
+  std::transform(from.beta, from.beta + rows, to.beta, scaled);
+  std::transform(from.sums.value, from.sums.value + rows, to.sums.value, scaled);
+  std::transform(from.sums.error, from.sums.error + rows, to.sums.error, scaled);
+}
+
+}  // namespace
+
+bool keeping_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
+  const Kernel::Traits traits = kernel.traits();
+  const bool fits = rows * (traits.has_single ? 4 : 8) <= cache_bytes / rows;
+  return fits && !traits.linear && (traits.costly() || rows <= kMostCheapRows);
+}
+
+void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOptions options,
+                 Workspace& workspace, Trail trail) {
+  constexpr double kTotals[2] = {};
+  if (path.keep_values) options.kept = problem.rows <= kMostBlockRows ? Kept::kBlock : Kept::kRows;
+  Stage stage(problem);
+  stage.set_scale(path.solved_scale);
+  std::vector<double> basis(problem.rows);
+  Iterate last = start;
+  Outcome outcome{};
+  for (Index step = 0; step < path.scales.size(); ++step) {
+    const Index at = step * trail.row_stride;
+    const Iterate next{
+        trail.beta + at, {trail.sums.value + at, trail.sums.error + at}, basis.data()};
+    const bool converged = step > 0 && outcome.status == Status::kConverged;
+    if (outcome.status == Status::kMaxTime || (converged && !stage.holds_back(last.beta))) {
+      copy_scaled(last, 1, problem.rows, next);
+      outcome.updates = 0;
+    } else {
+      const bool solved = stage.scale() > 0;
+      copy_scaled(last, solved ? stage.stretch(last, path.scales[step]) : 1, problem.rows, next);
+      if (solved) std::copy_n(next.beta, problem.rows, basis.data());
+      stage.set_scale(path.scales[step]);
+      make_feasible(stage.problem(), kTotals, next.beta);
+      outcome = solve(stage.problem(), next, options, workspace);
+    }
+    trail.outcomes[step * trail.outcome_stride] = outcome;
+    last = next;
+  }
+}
+
+}  // namespace fastsvm

@@ -1,0 +1,33 @@
+// Follows a programme's solution as its bounds grow, each step starting from the last.
+//
+// The programme has one variable for each row, one group with Σβ = 0, and zero within its bounds.
+#pragma once
+
+#include "smo/solver.hpp"
+
+namespace fastsvm {
+
+struct Path {
+  Span<const double> scales;  // Of the bounds at each step, ascending.
+  // If positive, the start is the solution at this scale, with its sums. Otherwise it is a guess.
+  double solved_scale = 0;
+  bool keep_values = false;  // Keep a problem's kernel values from one step to the next.
+};
+
+// Should a path of several steps keep the values of a problem with this many rows?
+bool keeping_pays(const Kernel& kernel, Index rows, Index cache_bytes);
+
+// Where the steps leave their results. One step's lie a stride beyond those of the step before.
+struct Trail {
+  double* beta;
+  Sums sums;
+  Index row_stride;
+  Outcome* outcomes;
+  Index outcome_stride;
+};
+
+// `start` stays as it is. The steps after the deadline repeat the one that reached it.
+void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOptions options,
+                 Workspace& workspace, Trail trail);
+
+}  // namespace fastsvm
