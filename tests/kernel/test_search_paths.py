@@ -56,7 +56,7 @@ def test_so_is_every_fit_where_float32_is_not_enough(n, cache_size):
 
 @KEEPING
 def test_so_is_every_fit_with_weights_and_many_classes(n, cache_size):
-    X, y = blobs(n * 3 // 2, k=3, sep=1)
+    X, y = blobs(2 * n, k=3, sep=1)
     weights = np.random.default_rng(0).choice([0, 1e-3, 1, 1, 1, 7], len(y))
     assert_every_fit_is_certified(X, y, weights, class_weight="balanced", cache_size=cache_size)
 
