@@ -32,12 +32,11 @@ class Stage {
 
   // Would a larger scale release any coefficient? If not, the solution and its gap stay the same.
   bool holds_back(const double* beta) const {
-    bool held = false;
     for (Index v = 0; v < unit_.rows; ++v) {
-      held |= ((beta[v] == upper_[v]) & (unit_.upper[v] > 0)) |
-              ((beta[v] == lower_[v]) & (unit_.lower[v] < 0));
+      if (beta[v] == upper_[v] && unit_.upper[v] > 0) return true;
+      if (beta[v] == lower_[v] && unit_.lower[v] < 0) return true;
     }
-    return held;
+    return false;
   }
 
   // A solution times any factor up to the ratio of the scales is feasible, and has known sums. The
