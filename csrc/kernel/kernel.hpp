@@ -70,6 +70,8 @@ class Kernel {
   virtual std::unique_ptr<LinearProduct> linear_product() const = 0;
   // A quicker way to float32 rows over many of the targets, if there is one.
   virtual const ColumnIndex* column_index() const { return nullptr; }
+  // This source's float32 values for all targets, with room for whole tiles, if they are stored.
+  virtual const float* stored_row(Index) const { return nullptr; }
 };
 
 }  // namespace fastsvm

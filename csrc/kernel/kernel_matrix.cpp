@@ -21,6 +21,8 @@ constexpr Index kSourcesPerCheck = 64 * kTileRows;
 constexpr double kReadCycles = 16;
 // A column index beats tiles when more than one in this many of its points are targets.
 constexpr Index kIndexedShare = 4;
+// Reading stored rows whole beats picking from them when more than one in this many is a target.
+constexpr Index kStreamedShare = 8;
 // The tasks of accumulate_within(). Each holds a sum for every row.
 constexpr Index kMostStripes = 32;
 
@@ -126,8 +128,8 @@ template <class T>
 void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
   if (sources.empty()) return;
   if constexpr (sizeof(T) == sizeof(float)) {
-    const Index all = kernel_.slack(Precision::kSingle).targets.size();
-    const bool many = traits_.slow_load && kIndexedShare * targets.size() > all;
+    if (kernel_.stored_row(mapped(sources[0]))) return fill_stored(targets, sources, out);
+    const bool many = traits_.slow_load && kIndexedShare * targets.size() > all_targets();
     if (const ColumnIndex* index = many ? kernel_.column_index() : nullptr) {
       const auto lanes = map_sources(targets);
       const std::vector<Index> copy(lanes.begin(), lanes.end());
@@ -149,6 +151,19 @@ void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T*
         if (traits_.costly()) prefetch(rows, some.size());
         tiler.compute(some, rows);
       }
+    }
+  });
+}
+
+// Goes row by row, where tiles would return to each stored row many times.
+void KernelMatrix::fill_stored(Span<const Index> targets, Span<const Index> sources,
+                               float* const* out) {
+  const auto all = map_sources(targets);
+  team_.run_ranges(sources.size(), kTileRows, [&](Index first, Index last, int) {
+    for (Index s = first; s < last; ++s) {
+      const float* row = kernel_.stored_row(mapped(sources[s]));
+      for (Index t = 0; t < all.size(); ++t) out[s][t] = row[all[t]];
+      std::fill(out[s] + all.size(), out[s] + round_up(all.size(), kTileLanes), 0.0f);
     }
   });
 }
@@ -187,6 +202,10 @@ void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sum
   const Weights<T> weights(*this, moves, sums);
   if (filled) return accumulate_filled(targets, weights, filled);
   const auto all = map_sources(moves.sources);
+  if constexpr (sizeof(T) == sizeof(float)) {
+    const bool many = kStreamedShare * targets.size() > all_targets();
+    if (many && kernel_.stored_row(all[0])) return accumulate_stored(targets, weights, all);
+  }
   const Index grain = task_size(traits_.cost * static_cast<double>(all.size()));
   team_.run_ranges(targets.size(), grain, [&](Index first, Index last, int slot) {
     Tile<T> tile;
@@ -241,6 +260,23 @@ void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>
     }
     weights.commit(targets.slice(first, lanes), partial, kRunLanes);
   });
+}
+
+void KernelMatrix::accumulate_stored(Span<const Index> targets, const Weights<float>& weights,
+                                     Span<const Index> sources) {
+  std::vector<const float*> rows;
+  for (Index source : sources) rows.push_back(kernel_.stored_row(source));
+  const Index size = all_targets();
+  std::vector<double> partial(2 * round_up(size, kRunLanes));
+  team_.run_ranges(size, kRunLanes, [&](Index first, Index last, int) {
+    for (Index s = 0; s < weights.size(); s += kTileRows) {
+      weights.weigh_run(&rows[s], first, s, last - first, &partial[2 * first]);
+    }
+  });
+  for (const Index& i : targets) {
+    const Index lane = mapped(i) % kRunLanes, first = mapped(i) - lane;
+    weights.commit({&i, 1}, &partial[2 * first + lane], kRunLanes);
+  }
 }
 
 void KernelMatrix::accumulate_within(const Moves& moves, double* values) {

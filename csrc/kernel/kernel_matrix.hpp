@@ -57,15 +57,19 @@ class KernelMatrix {
   class Weights;
 
   Index mapped(Index i) const { return rows_.empty() ? i : rows_[i]; }
+  Index all_targets() const { return kernel_.slack(Precision::kSingle).targets.size(); }
   Span<const Index> map_sources(Span<const Index> sources);
   template <class T>
   Tiler<T>& load(int slot, Span<const Index> targets);
   template <class T>
   void fill_transposed(Span<const Index> targets, Span<const Index> sources, T* const* out);
+  void fill_stored(Span<const Index> targets, Span<const Index> sources, float* const* out);
   void accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums);
   template <class T>
   void accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
                          const T* const* filled);
+  void accumulate_stored(Span<const Index> targets, const Weights<float>& weights,
+                         Span<const Index> sources);
 
   const Kernel& kernel_;
   const Kernel::Traits traits_;

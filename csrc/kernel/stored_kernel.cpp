@@ -1,5 +1,6 @@
 #include "kernel/stored_kernel.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <vector>
 
@@ -22,9 +23,11 @@ class StoredKernel final : public Kernel {
     // Filling a band of rows at a time keeps their features in the cache.
     constexpr Index kBand = 20 * kTileRows;
     KernelMatrix matrix(*kernel_, team);
+    const Span<const Index> every(all);
     for (Index first = 0; first < size; first += kBand) {
-      matrix.fill<float>(all, Span<const Index>(all).slice(first, kBand), &rows[first]);
+      matrix.fill<float>(every.slice(0, first + kBand), every.slice(first, kBand), &rows[first]);
     }
+    mirror(rows, team);
   }
 
   Traits traits() const override {
@@ -39,16 +42,29 @@ class StoredKernel final : public Kernel {
   }
   std::unique_ptr<Tiler<double>> tiler(double) const override { return kernel_->tiler(0.0); }
   std::unique_ptr<LinearProduct> linear_product() const override { return nullptr; }
+  const float* stored_row(Index source) const override { return values_.data() + source * stride_; }
 
  private:
+  // Copies the values below the diagonal to their places above it, and zeroes the padding.
+  void mirror(Span<float* const> rows, Team& team) const {
+    team.run_ranges(rows.size(), kTileLanes, [&](Index first, Index last, int) {
+      for (Index start = first; start < rows.size(); start += kTileLanes) {
+        const Index end = std::min<Index>(start + kTileLanes, rows.size());
+        for (Index i = first; i < last; ++i) {
+          for (Index j = std::max(start, i + 1); j < end; ++j) rows[i][j] = rows[j][i];
+        }
+      }
+      for (Index i = first; i < last; ++i)
+        std::fill(rows[i] + rows.size(), rows[i] + stride_, 0.0f);
+    });
+  }
+
   class Reader final : public GatherTiler<float, float> {
    public:
     explicit Reader(const StoredKernel& kernel) : kernel_(kernel) {}
 
    private:
-    const float* row(Index source) const override {
-      return kernel_.values_.data() + source * kernel_.stride_;
-    }
+    const float* row(Index source) const override { return kernel_.stored_row(source); }
     Index offset(Index target) const override { return target; }
 
     const StoredKernel& kernel_;
@@ -63,7 +79,7 @@ class StoredKernel final : public Kernel {
 
 Index store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits) {
   const Kernel::Traits traits = kernel->traits();
-  if (!traits.has_single || !traits.cached()) return 0;
+  if (!traits.has_single || !traits.symmetric || !traits.cached()) return 0;
   const Index size = kernel->slack(Precision::kSingle).targets.size();
   const Index row_bytes = round_up(size, kTileLanes) * Index{sizeof(float)};
   if (row_bytes > bytes / size) return 0;

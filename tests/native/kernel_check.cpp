@@ -5,6 +5,7 @@
 
 #include "check.hpp"
 #include "kernel/predict.hpp"
+#include "kernel/stored_kernel.hpp"
 #include "kernel/training_kernels.hpp"
 #include "smo/batch.hpp"
 
@@ -214,7 +215,7 @@ void check_every_kernel(const Table& table, bool sparse) {
 // Enough rows for threads, shrinking and, with a small cache, eviction.
 void check_threads(const Table& table, bool sparse) {
   const Case on(table, KernelKind::kRbf, sparse);
-  const auto kernel = feature_kernel(on.space, on.matrix(), on.all, with_threads(3));
+  auto kernel = feature_kernel(on.space, on.matrix(), on.all, with_threads(3));
   const Machines machines(on, 10, 1e-3);
   const Reals alone = machines.solve(*kernel, with_threads(1));
   side_by_side(3, [&](int caller) {
@@ -224,9 +225,13 @@ void check_threads(const Table& table, bool sparse) {
       machines.solve(*kernel, with_threads(2), /*cache_bytes=*/1 << 19);
     }
   });
-  require(machines.follow(*kernel, with_threads(1), 1 << 24) ==
-              machines.follow(*kernel, with_threads(3), 1 << 19),
+  const Reals path = machines.follow(*kernel, with_threads(1), 1 << 24);
+  require(machines.follow(*kernel, with_threads(3), 1 << 19) == path,
           "a path's bits depend on neither threads nor the cache");
+  if (store_values(kernel, 1 << 24, with_threads(3))) {
+    machines.solve(*kernel, with_threads(3));
+    machines.follow(*kernel, with_threads(3), 1 << 19);
+  }
   const Matrix gram{table.rows, table.rows, on.gram.data(), false, table.rows, 1};
   machines.solve(*gram_kernel(gram, on.all), with_threads(3));
   check_prediction(on);
