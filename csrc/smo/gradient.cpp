@@ -12,15 +12,15 @@ constexpr Index kJumpValues = Index{1} << 24;
 }  // namespace
 
 Gradient::Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
-                   std::vector<double> coefficients, Kept kept)
+                   std::vector<double> coefficients, Reuse reuse)
     : kernel_(kernel),
       cache_(cache),
       sums_(sums),
       rows_(rows),
       coefficients_(std::move(coefficients)),
       precision_(kernel.traits().has_single ? Precision::kSingle : Precision::kDouble),
-      kept_(kept),
-      caches_(kept == Kept::kNothing ? kernel.traits().cached() : kept == Kept::kRows),
+      reuse_(reuse),
+      caches_(reuse == Reuse::kNothing ? kernel.traits().cached() : reuse == Reuse::kRows),
       active_(rows),
       recorded_(coefficients_.size()) {
   for (double c : coefficients_) squared_norm_ += c * c;
@@ -37,7 +37,7 @@ void Gradient::reset_cache() {
   if (!caches_) return;
   locate_active();
   const bool single = precision_ == Precision::kSingle;
-  if (kept_ == Kept::kRows && (single ? cache_.holds<float>() : cache_.holds<double>())) return;
+  if (reuse_ == Reuse::kRows && (single ? cache_.holds<float>() : cache_.holds<double>())) return;
   single ? cache_.reset<float>(length(active_), length(coefficients_))
          : cache_.reset<double>(length(active_), length(coefficients_));
 }

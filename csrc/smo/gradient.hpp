@@ -9,7 +9,7 @@
 namespace fastsvm {
 
 // The kernel values that outlast a solve, for the next one on the same rows. No row is parked then.
-enum class Kept {
+enum class Reuse {
   kNothing,
   kRows,   // The cache holds whole rows, however cheap they are to compute.
   kBlock,  // One block holds all variables, and the cache is not used.
@@ -21,7 +21,7 @@ class Gradient {
  public:
   // `sums` holds Kc for the first `rows` targets, at these coefficients of the sources.
   Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
-           std::vector<double> coefficients, Kept kept = Kept::kNothing);
+           std::vector<double> coefficients, Reuse reuse = Reuse::kNothing);
 
   const double* values() const { return sums_.value; }
   const double* errors() const { return sums_.error; }
@@ -87,7 +87,7 @@ class Gradient {
   std::vector<double> coefficients_;
   double squared_norm_ = 0;
   Precision precision_;
-  const Kept kept_;
+  const Reuse reuse_;
   const bool caches_;
 
   std::vector<Index> active_;

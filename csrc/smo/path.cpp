@@ -67,7 +67,7 @@ void copy_scaled(Iterate from, double factor, Index rows, Iterate to) {
 
 }  // namespace
 
-bool keeping_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
+bool reuse_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
   const Kernel::Traits traits = kernel.traits();
   const bool fits = rows * (traits.has_single ? 4 : 8) <= cache_bytes / rows;
   return fits && !traits.linear && (traits.costly() || rows <= kMostCheapRows);
@@ -76,7 +76,8 @@ bool keeping_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
 void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOptions options,
                  Workspace& workspace, Trail trail) {
   constexpr double kTotals[2] = {};
-  if (path.keep_values) options.kept = problem.rows <= kMostBlockRows ? Kept::kBlock : Kept::kRows;
+  if (path.reuse_values)
+    options.reuse = problem.rows <= kMostBlockRows ? Reuse::kBlock : Reuse::kRows;
   Stage stage(problem);
   stage.set_scale(path.solved_scale);
   std::vector<double> basis(problem.rows);
@@ -87,9 +88,11 @@ void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOpt
     const Iterate next{
         trail.beta + at, {trail.sums.value + at, trail.sums.error + at}, basis.data()};
     const bool converged = step > 0 && outcome.status == Status::kConverged;
-    if (outcome.status == Status::kMaxTime || (converged && !stage.holds_back(last.beta))) {
+    const bool settled = converged && !stage.holds_back(last.beta);
+    if (settled || workspace.matrix.team().monitor().expired()) {
       copy_scaled(last, 1, problem.rows, next);
       outcome.updates = 0;
+      if (!settled) outcome.status = Status::kMaxTime, outcome.gap = kInfinity;
     } else {
       const bool solved = stage.scale() > 0;
       copy_scaled(last, solved ? stage.stretch(last, path.scales[step]) : 1, problem.rows, next);

@@ -11,11 +11,11 @@ struct Path {
   Span<const double> scales;  // Of the bounds at each step, ascending.
   // If positive, the start is the solution at this scale, with its sums. Otherwise it is a guess.
   double solved_scale = 0;
-  bool keep_values = false;  // Keep a problem's kernel values from one step to the next.
+  bool reuse_values = false;  // Keep a problem's kernel values from one step to the next.
 };
 
 // Should a path of several steps keep the values of a problem with this many rows?
-bool keeping_pays(const Kernel& kernel, Index rows, Index cache_bytes);
+bool reuse_pays(const Kernel& kernel, Index rows, Index cache_bytes);
 
 // Where the steps leave their results. One step's lie a stride beyond those of the step before.
 struct Trail {
@@ -26,7 +26,7 @@ struct Trail {
   Index outcome_stride;
 };
 
-// `start` stays as it is. The steps after the deadline repeat the one that reached it.
+// `start` stays as it is. A step that the deadline leaves no time for has no usable solution.
 void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOptions options,
                  Workspace& workspace, Trail trail);
 

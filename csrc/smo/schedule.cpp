@@ -18,8 +18,8 @@ constexpr double kBlockRatio = 0.2;
 // A block of all active rows has only the parked ones to undo its work.
 constexpr double kWholeBlockRatio = 0.003;
 // A block of all rows has nothing to undo it, and goes as far as float32 slopes resolve.
-constexpr double kKeptBlockRatio = 1e-4;
-// With kept rows, contenders form one block once they are at most this many for each free one.
+constexpr double kReusedBlockRatio = 1e-4;
+// With reused rows, contenders form one block once they are at most this many for each free one.
 constexpr Index kContendersPerFree = 2;
 constexpr Index kUpdatesPerVariable = 100;
 
@@ -115,15 +115,15 @@ void Schedule::note_wake_after_stall(double stalled_gap) {
 
 Index Schedule::whole_block_size(Index free) const {
   constexpr Index kMost = BlockSolver<float>::kMostVariables;
-  if (options_.kept == Kept::kBlock) return kMost;
-  const Index crowd = options_.kept == Kept::kRows ? kContendersPerFree * free : 0;
+  if (options_.reuse == Reuse::kBlock) return kMost;
+  const Index crowd = options_.reuse == Reuse::kRows ? kContendersPerFree * free : 0;
   return std::min(std::max(block_size_ * 3 / 2, crowd), kMost);
 }
 
 BlockStop Schedule::block_stop(bool whole) const {
   Index updates = kUpdatesPerVariable * block_size_;
   if (options_.max_updates >= 0) updates = std::min(updates, options_.max_updates - updates_);
-  const double whole_ratio = options_.kept == Kept::kBlock ? kKeptBlockRatio : kWholeBlockRatio;
+  const double whole_ratio = options_.reuse == Reuse::kBlock ? kReusedBlockRatio : kWholeBlockRatio;
   return {std::min(aim(), goal()) * 0.5, whole ? whole_ratio : kBlockRatio, updates};
 }
 
@@ -142,8 +142,8 @@ void Schedule::note_round(const Round& round) {
 void Schedule::expect_free(Index count) { grow_block(std::max(block_size_, 2 * count)); }
 
 void Schedule::grow_block(Index wanted) {
-  const bool costly = traits_.costly() || options_.kept == Kept::kRows;
-  const Index largest = costly ? kLargestCostlyBlock : kLargestBlock;
+  const bool dear_block = traits_.costly() || options_.reuse == Reuse::kRows;
+  const Index largest = dear_block ? kLargestCostlyBlock : kLargestBlock;
   block_size_ = std::min(largest, round_up(wanted, simd::kBlockPadding));
 }
 

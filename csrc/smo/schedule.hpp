@@ -20,7 +20,7 @@ struct SmoOptions {
   bool exact_objective = true;  // False if only the solution and its gap will be read.
   bool exact_gap = true;        // False if an upper bound that meets the goal will do.
   Index cache_bytes = 0;        // The room that decisions assume, whatever the threads leave.
-  Kept kept = Kept::kNothing;
+  Reuse reuse = Reuse::kNothing;
 };
 
 // What one block did.

@@ -21,7 +21,7 @@ class Solver {
         workspace_(workspace),
         monitor_(workspace.matrix.team().monitor()),
         gradient_(workspace.matrix, workspace.cache, iterate.sums, problem.rows,
-                  copy_or_zeros(iterate.basis, problem.rows), options.kept),
+                  copy_or_zeros(iterate.basis, problem.rows), options.reuse),
         shard_(problem, iterate.beta, gradient_),
         schedule_(options, workspace.matrix.traits(), problem.variables()) {}
 
@@ -138,7 +138,7 @@ class Solver {
   bool shrinking_pays() const {
     constexpr double kReadCycles = 80;
     const Index active = gradient_.active().size(), moving = free_count_ + schedule_.block_size();
-    if (!options_.shrinking || options_.kept != Kept::kNothing) return false;
+    if (!options_.shrinking || options_.reuse != Reuse::kNothing) return false;
     if (active <= schedule_.block_size()) return false;
     const Kernel::Traits& traits = workspace_.matrix.traits();
     return !traits.cached() || gradient_.any_parked() ||
@@ -146,10 +146,11 @@ class Solver {
            kReadCycles * static_cast<double>(moves_) > traits.cost * static_cast<double>(moving);
   }
 
-  // Takes all active variables if they are few. Where no row is parked, all that contend.
+  // Takes all active variables if they are few. Reused rows are never parked, so there the
+  // contenders stand in for the active variables.
   bool choose_whole_block() {
     const Index most = schedule_.whole_block_size(free_count_);
-    if (options_.kept == Kept::kRows) {
+    if (options_.reuse == Reuse::kRows) {
       std::vector<Index> contenders = shard_.contenders(schedule_.extremes());
       if (length(contenders) > most) return false;
       chosen_ = std::move(contenders);
@@ -250,7 +251,7 @@ class Solver {
   std::vector<BlockVariable> block_;
   Index free_count_ = 0;
   Index moves_ = 0;
-  bool whole_ = false;  // The block has all the active variables.
+  bool whole_ = false;  // The block has all the variables that shrinking would leave.
 };
 
 }  // namespace

@@ -85,7 +85,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass Path:
         RealSpan scales
         double solved_scale
-        bool keep_values
+        bool reuse_values
 
     cdef cppclass Trail:
         double* beta
@@ -93,7 +93,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
         Index row_stride, outcome_stride
         Outcome* outcomes
 
-    bool keeping_pays(const Kernel&, Index, Index)
+    bool reuse_pays(const Kernel&, Index, Index)
     void follow_batch(const Kernel&, const Batch&, const Path&, SmoOptions&, Limits, Trail) except +
 
 
@@ -207,8 +207,8 @@ cdef class TrainingKernel:
             size = store_values(self.kernel, size, limits)
         return size
 
-    def keeping_pays(self, Index rows, Index cache_bytes):
-        return keeping_pays(self.kernel.get()[0], rows, cache_bytes)
+    def reuse_pays(self, Index rows, Index cache_bytes):
+        return reuse_pays(self.kernel.get()[0], rows, cache_bytes)
 
     def solve(self, problems, iterate, settings, control):
         """Move `iterate` to the solutions; return a tuple of results for each problem."""
@@ -232,7 +232,7 @@ cdef class TrainingKernel:
         cdef Path path
         cdef Index steps = len(leg.scales), size = steps * batch.all.rows
         path.scales = RealSpan(loans.reals(leg.scales, steps), steps)
-        path.solved_scale, path.keep_values = leg.solved_scale, leg.keep_values
+        path.solved_scale, path.reuse_values = leg.solved_scale, leg.reuse_values
         cdef SmoOptions options = smo_options(settings)
         cdef Limits limits = limits_of(control)
         cdef vector[Outcome] outcomes

@@ -1,5 +1,6 @@
 """One fold of a search at one gamma: its solutions, walking up the values of C."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from fastsvm.svm._smo import Iterate, KernelSolver, Leg, Problems
 # against computing the kernel values again for the next leg.
 _LEG_ENTRIES = 2_000_000
 # Storing whole rows costs more than it saves in a shorter leg.
-_SHORTEST_KEEPING_LEG = 3
+_SHORTEST_REUSING_LEG = 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Step:
         return any((fits.outcomes.status == Status.MAX_TIME).any() for _, fits in self.solved)
 
     def repeats(self, other: "Step") -> bool:
-        """Say whether both make the same predictions."""
+        """Say whether both have the same coefficients and intercepts."""
         return all(
             np.array_equal(ours.outcomes.intercept, theirs.outcomes.intercept)
             and np.array_equal(ours.iterate.beta, theirs.iterate.beta)
@@ -65,7 +66,8 @@ class FoldPath:
     """Walks up the ascending `Cs`. `positions` gives each row's place among the solver's rows.
 
     Where a pair's kernel values fit in the cache, the core takes that pair through a whole leg of
-    Cs while it has them. Otherwise a leg is one C.
+    Cs while it has them. Otherwise a leg is one C. So it is against a deadline, as one slow pair
+    or C would leave the whole leg unscored.
     """
 
     def __init__(
@@ -79,15 +81,17 @@ class FoldPath:
         ]
         entries = len(kept.rows) * (len(kept.sizes) - 1)
         steps, largest = min(_LEG_ENTRIES // entries, len(Cs)), int(np.sort(kept.sizes)[-2:].sum())
-        self.keeps_values = steps >= _SHORTEST_KEEPING_LEG and solver.keeping_pays(largest)
-        self._leg_steps = steps if self.keeps_values else 1
+        if math.isfinite(solver.control.seconds_left()):
+            steps = 1
+        self.reuses_values = steps >= _SHORTEST_REUSING_LEG and solver.reuse_pays(largest)
+        self._leg_steps = steps if self.reuses_values else 1
 
     def steps(self, seed: Floats | None) -> Iterator[Step]:
         """Yield a step for each C, starting from zero or from another fold's `seed_from`."""
         starts = [self._start(*pair, seed) for pair in zip(self._batches, self._units, strict=True)]
         for first in range(0, len(self._Cs), self._leg_steps):
             scales = self._Cs[first : first + self._leg_steps]
-            leg = Leg(scales, self._Cs[first - 1] if first else 0.0, self.keeps_values)
+            leg = Leg(scales, self._Cs[first - 1] if first else 0.0, self.reuses_values)
             began = time.perf_counter()
             trails = [
                 self._solver.follow(unit, start, leg)

@@ -74,8 +74,8 @@ class SVCCV(Classifier):
     """An `SVC` whose C and gamma are chosen by cross-validation on a grid.
 
     It gives the scores of ``GridSearchCV(SVC())`` sooner. Each fold walks up the values of C from
-    its last solution, the first fold seeds the others, and all share the prepared data. Every
-    fit meets the same certificate as `SVC`.
+    its last solution, and reuses its kernel values if they fit in the cache and there is no
+    ``max_time``. Every fit meets the same certificate as `SVC`.
 
     Parameters
     ----------
@@ -111,7 +111,8 @@ class SVCCV(Classifier):
     best_estimator_ : SVC
         The fit on all rows, which makes the predictions.
     cv_results_ : dict
-        In GridSearchCV's layout. A cell that ``max_time`` cut short has the score NaN.
+        In GridSearchCV's layout. A cell that ``max_time`` cut short has the score NaN. Values of
+        C that are solved together share out their time by pair updates.
     n_splits_ : int
         The number of folds.
     classes_, objective_, optimality_gap_, margin_, n_iter_

@@ -124,14 +124,17 @@ class Search:
     def _walk(
         self, model: SVC, solver: KernelSolver, g: int, f: int, seed: Future[Floats | None]
     ) -> None:
-        """Fit and score one fold at each C. The first fold's first solution seeds the others."""
+        """Fit and score one fold at each C.
+
+        The first fold's first solution seeds the others, unless they reuse their kernel values.
+        Then it would come a whole leg late, and they need its rows of the kernel anyway.
+        """
         try:
             if solver.control.expired():
                 return
             path = FoldPath(solver, self._folds[f].kept, self._positions, self._Cs, model.tol)
-            # With kept values a seed would come a whole leg late, and save none of them.
-            steps = path.steps(seed.result() if f > 0 and not path.keeps_values else None)
-            if f == 0 and not path.keeps_values:
+            steps = path.steps(seed.result() if f > 0 and not path.reuses_values else None)
+            if f == 0 and not path.reuses_values:
                 first = next(steps)
                 seed.set_result(path.seed_from(first, len(self._y)))
                 steps = itertools.chain([first], steps)

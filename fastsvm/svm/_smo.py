@@ -117,7 +117,7 @@ class Leg(NamedTuple):
 
     scales: Floats
     solved_scale: float  # Of the solution that it starts from; zero for a guess.
-    keep_values: bool
+    reuse_values: bool
 
 
 class _Settings(NamedTuple):
@@ -154,7 +154,7 @@ class KernelSolver:
         self._kernel = solvers.TrainingKernel(X, rows, function, self.frame, control)
 
     def share(self, threads: int, solvers_at_once: int) -> None:
-        """Prepare for long use. This many threads and like solvers together keep to `cache_size`.
+        """Prepare for a search, dividing `cache_size` among its threads and its open solvers.
 
         Decisions assume two threads, so that results are the same for any number.
         """
@@ -164,9 +164,9 @@ class KernelSolver:
             cache_bytes=size // threads, assumed_cache_bytes=size // 2
         )
 
-    def keeping_pays(self, n_rows: int) -> bool:
+    def reuse_pays(self, n_rows: int) -> bool:
         """Say whether a path over a problem of this size should keep its kernel values."""
-        return self._kernel.keeping_pays(n_rows, self._settings.assumed_cache_bytes)
+        return self._kernel.reuse_pays(n_rows, self._settings.assumed_cache_bytes)
 
     def linear_guess(
         self, problems: Problems, target: Floats, epsilon: float | None

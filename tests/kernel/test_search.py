@@ -159,6 +159,15 @@ def test_max_time_covers_the_whole_search_and_leaves_a_model():
     assert model.predict(X).shape == y.shape
 
 
+@pytest.mark.parametrize("k", [2, 3])
+def test_slow_values_of_C_do_not_cost_the_quick_ones_their_scores(k):
+    model = SVCCV(Cs=[1e-2, 1, 1e9, 1e10], gammas=[0.1], cv=2, n_jobs=2, max_time=1.5)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model.fit(*blobs(2000 * k, k=k, d=6, sep=0.5))
+    scored = np.isfinite(model.cv_results_["mean_test_score"])
+    assert scored.tolist() == [True, True, False, False]
+
+
 def test_unconverged_folds_warn():
     with pytest.warns(ConvergenceWarning) as caught:
         model = SVCCV(Cs=CS, gammas=GAMMAS, max_iter=2).fit(*blobs(sep=1))
