@@ -66,8 +66,8 @@ class FoldPath:
     """Walks up the ascending `Cs`. `positions` gives each row's place among the solver's rows.
 
     Where a pair's kernel values fit in the cache, the core takes that pair through a whole leg of
-    Cs while it has them. Otherwise a leg is one C. So it is against a deadline, as one slow pair
-    or C would leave the whole leg unscored.
+    Cs while it has them. Otherwise a leg is one C. The same holds under a deadline, where one slow
+    pair or C would leave the whole leg unscored.
     """
 
     def __init__(

@@ -132,15 +132,11 @@ class KernelEstimator(KernelModel):
         return KernelSolver(self, X, rows, self._function(), control, balanced)
 
     def _last_solution(self, n_rows: int) -> Floats | None:
-        """Return the spread coefficients if a warm start applies."""
+        """If a warm start applies, return `dual_coef_` with a column for each training row."""
         if not (self.warm_start and hasattr(self, "_bounds") and self.shape_fit_[0] == n_rows):
             return None
-        return self._spread_coefficients()
-
-    def _spread_coefficients(self) -> Floats:
-        """Return `dual_coef_` with a column for each training row."""
         coefficients = self._coefficients()
-        spread = np.zeros((len(coefficients), self.shape_fit_[0]))
+        spread = np.zeros((len(coefficients), n_rows))
         spread[:, self.support_] = coefficients
         return spread
 
