@@ -242,12 +242,12 @@ void KernelMatrix::accumulate_linear(Span<const Index> targets, const Moves& mov
   });
 }
 
-template <class T>
-void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
-                                     const T* const* filled) {
+// Weighs the first `size` values of the rows, and calls commit(first, lanes, partial) for each run.
+template <class T, class Commit>
+void KernelMatrix::weigh_runs(const Weights<T>& weights, const T* const* rows, Index size,
+                              const Commit& commit) {
   // Long runs read fastest, so there are only as many as give each thread an equal share.
-  const Index size = targets.size(), threads = team_.threads();
-  const Index even = ceil_div(size, round_up(ceil_div(size + 1, kRunLanes), threads));
+  const Index even = ceil_div(size, round_up(ceil_div(size + 1, kRunLanes), team_.threads()));
   const Index least = task_size(kReadCycles * static_cast<double>(weights.size()));
   const Index run = std::min<Index>(round_up(std::max(even, least), kTileLanes), kRunLanes);
   team_.run_ranges(size, run, [&](Index first, Index last, int) {
@@ -256,8 +256,16 @@ void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>
     for (Index start : {0, kRunLanes})
       std::fill_n(partial + start, round_up(lanes, kTileLanes), 0.0);
     for (Index s = 0; s < weights.size(); s += kTileRows) {
-      weights.weigh_run(filled + s, first, s, lanes, partial);
+      weights.weigh_run(rows + s, first, s, lanes, partial);
     }
+    commit(first, lanes, partial);
+  });
+}
+
+template <class T>
+void KernelMatrix::accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
+                                     const T* const* filled) {
+  weigh_runs(weights, filled, targets.size(), [&](Index first, Index lanes, const double* partial) {
     weights.commit(targets.slice(first, lanes), partial, kRunLanes);
   });
 }
@@ -266,17 +274,13 @@ void KernelMatrix::accumulate_stored(Span<const Index> targets, const Weights<fl
                                      Span<const Index> sources) {
   std::vector<const float*> rows;
   for (Index source : sources) rows.push_back(kernel_.stored_row(source));
-  const Index size = all_targets();
-  std::vector<double> partial(2 * round_up(size, kRunLanes));
-  team_.run_ranges(size, kRunLanes, [&](Index first, Index last, int) {
-    for (Index s = 0; s < weights.size(); s += kTileRows) {
-      weights.weigh_run(&rows[s], first, s, last - first, &partial[2 * first]);
+  const auto commit = [&](Index first, Index lanes, const double* partial) {
+    for (const Index& i : targets) {
+      const Index lane = mapped(i) - first;
+      if (0 <= lane && lane < lanes) weights.commit({&i, 1}, partial + lane, kRunLanes);
     }
-  });
-  for (const Index& i : targets) {
-    const Index lane = mapped(i) % kRunLanes, first = mapped(i) - lane;
-    weights.commit({&i, 1}, &partial[2 * first + lane], kRunLanes);
-  }
+  };
+  weigh_runs(weights, rows.data(), all_targets(), commit);
 }
 
 void KernelMatrix::accumulate_within(const Moves& moves, double* values) {

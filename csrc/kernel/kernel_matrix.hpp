@@ -65,6 +65,9 @@ class KernelMatrix {
   void fill_transposed(Span<const Index> targets, Span<const Index> sources, T* const* out);
   void fill_stored(Span<const Index> targets, Span<const Index> sources, float* const* out);
   void accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums);
+  template <class T, class Commit>
+  void weigh_runs(const Weights<T>& weights, const T* const* rows, Index size,
+                  const Commit& commit);
   template <class T>
   void accumulate_filled(Span<const Index> targets, const Weights<T>& weights,
                          const T* const* filled);
