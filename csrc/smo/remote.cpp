@@ -93,6 +93,8 @@ Coordinator::Coordinator(const Space& space, const Matrix& X, bool has_single, I
 
 void Coordinator::set_sources(const Matrix& X, Index kept) {
   assign_all(sources_, X, matrix_.team(), kept);
+  single_block_.clear();
+  double_block_.clear();
 }
 
 template <class T>
@@ -101,7 +103,6 @@ Round Coordinator::solve(std::vector<BlockVariable>& block, BlockSolver<T>& solv
     matrix_.fill<T>(rows, rows, out);
   };
   Round round{};
-  solver.clear();  // Sources get new rows between blocks.
   round.updates = solver.solve(block, fill, schedule_.block_stop(), matrix_.team().monitor());
   round.largest_diagonal = solver.largest_diagonal();
   return round;
