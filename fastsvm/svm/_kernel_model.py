@@ -13,7 +13,7 @@ from fastsvm._base import Estimator
 from fastsvm._control import Control
 from fastsvm._core import solvers
 from fastsvm._inputs import Floats, Indices, Matrix, canonical, check_structure, check_X
-from fastsvm._matrices import dense, widened
+from fastsvm._matrices import dense, row_blocks, widened
 from fastsvm.svm._kernel_space import (
     COMPILED_KERNELS,
     Frame,
@@ -202,8 +202,8 @@ class KernelModel(Estimator):
         step = max(2 * _FEW_ROWS, _BLOCK_DECISIONS // len(self.intercept_))
         if X.shape[0] <= step:
             return summary(self._decide(X))
-        blocks = (X[first : first + step] for first in range(0, X.shape[0], step))
-        return np.concatenate([summary(self._decide(block)) for block in blocks])
+        blocks = row_blocks(X.shape[0], 1, step)
+        return np.concatenate([summary(self._decide(X[rows])) for rows in blocks])
 
     def _decide(self, X: Matrix) -> Floats:
         if self._is_compiled():
