@@ -3,15 +3,31 @@
 import argparse
 import pickle
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from distributed import Client
 
+import fastsvm.dask
 from fastsvm._state import FORMAT_VERSION
 from fastsvm.io import save
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
+sys.path.insert(0, str(TESTS))
+import fitted_models as cases  # noqa: E402
+
+
+def store(model: Any, X: Any, stem: Path, as_file: bool) -> None:
+    if as_file:
+        save(model, stem.with_suffix(".fastsvm"))
+    stem.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=4))
+    answers = {name: np.array(values.tolist()) for name, values in cases.outputs(model, X).items()}
+    rows = X.toarray() if sp.issparse(X) else np.asarray(X)
+    np.savez_compressed(stem.with_suffix(".npz"), X=rows, **answers)
+    print(f"Stored {stem}.")
 
 
 def main() -> None:
@@ -21,21 +37,20 @@ def main() -> None:
     )
     replace = parser.parse_args().replace
     folder = TESTS / "io" / "stored" / f"format-{FORMAT_VERSION}"
-    sys.path.insert(0, str(TESTS))
-    from fitted_models import CASES, fit_case, outputs
-
-    missing = [name for name in CASES if replace or not (folder / f"{name}.npz").exists()]
-    fitted = {name: fit_case(name) for name in missing}
     folder.mkdir(parents=True, exist_ok=True)
-    for name, (model, X) in fitted.items():
-        save(model, folder / f"{name}.fastsvm")
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
-        answers = {
-            method: np.array(values.tolist()) for method, values in outputs(model, X).items()
-        }
-        rows = X.toarray() if sp.issparse(X) else np.asarray(X)
-        np.savez_compressed(folder / f"{name}.npz", X=rows, **answers)
-    print(f"Stored {len(fitted)} models in {folder}.")
+    makers = {name: partial(cases.fit_case, name) for name in cases.CASES}
+    makers["svc-tie-order"] = cases.with_tie_order
+    only_pickled = {"svc-callable": cases.with_callable_kernel}
+    for name in set(fastsvm.dask.__all__) & set(fastsvm.__all__):
+        only_pickled[f"dask-{name.lower()}"] = partial(cases.fit_on_cluster, name)
+    with Client(n_workers=2, host="127.0.0.1", dashboard_address=None):
+        for name, make in (makers | only_pickled).items():
+            if replace or not (folder / f"{name}.npz").exists():
+                store(*make(), folder / name, as_file=name in makers)
+    if replace or not (folder / "unfitted.pickles").exists():
+        exported = (getattr(fastsvm, name) for name in fastsvm.__all__)
+        unfitted = [kind() for kind in exported if isinstance(kind, type)]
+        (folder / "unfitted.pickles").write_bytes(pickle.dumps(unfitted, protocol=4))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,15 @@
 """A small fitted model of every kind, for tests that must cover all that can be stored."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_regressor
 from support import blobs
 
 import fastsvm
+import fastsvm.io
 
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples", "transform")
 
@@ -68,3 +72,26 @@ def fit_case(name):
 
 def outputs(model, X):
     return {name: np.asarray(getattr(model, name)(X)) for name in METHODS if hasattr(model, name)}
+
+
+def with_tie_order():
+    """Return a model whose file lists the labels 2, 0, 1, and rows on all of which they tie."""
+    header = "svm_type c_svc|kernel_type linear|nr_class 3|total_sv 3|rho -9 9 -9|label 2 0 1"
+    lines = [*header.split("|"), "nr_sv 1 1 1", "SV", ".1 .1 1:1", "-.1 .1 2:1", "-.1 -.1 3:1"]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model").write_text("\n".join(lines))
+        return fastsvm.io.read_libsvm_model(Path(folder, "model")), new_rows()
+
+
+def with_callable_kernel():
+    return fastsvm.SVC(kernel=np.inner).fit(*training_data("svc")), new_rows()
+
+
+def fit_on_cluster(name):
+    """Return this Dask estimator, fitted on the current cluster, and rows that it has not seen."""
+    import dask.array as da
+
+    import fastsvm.dask
+
+    X, y = training_data("svc")
+    return getattr(fastsvm.dask, name)().fit(da.from_array(X, chunks=(15, 3)), y), new_rows()

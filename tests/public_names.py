@@ -4,6 +4,8 @@ import importlib
 import inspect
 import pkgutil
 
+from fitted_models import CASES, fit_case
+
 import fastsvm
 
 _FOUND = [module.name for module in pkgutil.iter_modules(fastsvm.__path__)]
@@ -43,8 +45,30 @@ def signatures():
             for name, method in methods
             if not name.startswith("_") and method.__module__.startswith("fastsvm")
         ]
-    return sorted(lines)
+    return lines
+
+
+def import_paths():
+    """Return a line for each way to import each exported name."""
+    modules = map(importlib.import_module, MODULES)
+    return [
+        f"from {module.__name__} import {name}" for module in modules for name in module.__all__
+    ]
+
+
+def fitted_attributes():
+    """Return a line for each public attribute that some fit of an estimator sets."""
+    lines = set()
+    for case in CASES:
+        model, _ = fit_case(case)
+        names = (name for name in dir(model) if name.endswith("_") and not name.startswith("_"))
+        lines |= {f"fastsvm.{type(model).__name__}.{n}" for n in names if hasattr(model, n)}
+    return list(lines)
+
+
+def record():
+    return sorted(signatures() + import_paths() + fitted_attributes())
 
 
 if __name__ == "__main__":
-    print(*signatures(), sep="\n")
+    print(*record(), sep="\n")

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import pytest
-from public_names import signatures
+from public_names import record
 
 
-def test_the_names_and_signatures_are_the_recorded_ones():
+def test_the_names_signatures_and_attributes_are_the_recorded_ones():
     """A line of the record may be added, or gain an optional argument. None may go."""
-    for extra in ("distributed", "matplotlib"):
+    for extra in ("distributed", "matplotlib", "pandas"):
         pytest.importorskip(extra)
-    assert signatures() == Path(__file__).with_name("public_names.txt").read_text().splitlines()
+    assert record() == Path(__file__).with_name("public_names.txt").read_text().splitlines()

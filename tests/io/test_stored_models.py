@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from support import blobs
 
 from fastsvm._state import FORMAT_VERSION
 from fastsvm.io import load, save
@@ -25,6 +26,8 @@ def test_every_format_and_every_estimator_is_guarded():
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
 def test_a_stored_model_predicts_what_it_did(file, tmp_path):
+    if file.stem.startswith("dask-"):
+        pytest.importorskip("distributed")
     model = load(file) if file.suffix == ".fastsvm" else pickle.loads(file.read_bytes())
     with np.load(file.with_suffix(".npz")) as stored:
         expected = dict(stored)
@@ -38,4 +41,16 @@ def test_a_stored_model_predicts_what_it_did(file, tmp_path):
         else:
             assert_array_equal(getattr(model, method)(X), values)
     assert type(clone(model)) is type(model)
-    save(model, tmp_path / "again")
+    if file.with_suffix(".fastsvm").exists():
+        save(model, tmp_path / "again")
+
+
+@pytest.mark.parametrize(
+    "file", sorted(STORED.glob("*/unfitted.pickles")), ids=lambda file: file.parent.name
+)
+def test_a_stored_unfitted_model_fits(file):
+    X, y = blobs(sep=1)
+    for model in pickle.loads(file.read_bytes()):
+        if "Cs" in model.get_params():
+            model.set_params(Cs=[1], gammas=[1])
+        assert model.fit(X, y).predict(X).shape == y.shape
