@@ -13,18 +13,10 @@ from support import blobs
 
 from fastsvm import LinearSVC, LinearSVR
 
-
-def permitted_failures(model):
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": "tested on decision values to 1e-5"
-        for kind in ("dense", "sparse")
-    }
-
-
 CHECKED = [machine(form, tol=1e-9) for form in ("squared_hinge", "hinge", "l1", "epsilon")]
 
 
-@parametrize_with_checks(CHECKED, expected_failed_checks=permitted_failures)
+@parametrize_with_checks(CHECKED)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,0 +1,28 @@
+"""`--allowed-skips FILE` fails a run in which a test was quietly left out, or is wrongly marked."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--allowed-skips", type=Path, help="a file with one pattern a line")
+
+
+def _faults(stats, listing):
+    lines = listing.read_text(encoding="utf-8").splitlines()
+    allowed = [line for line in lines if line and not line.startswith("#")]
+    for report in stats.get("skipped", []):
+        if not any(re.search(pattern, report.longrepr[2]) for pattern in allowed):
+            yield f"{listing} does not allow this skip: {report.nodeid}: {report.longrepr[2]}"
+    for report in stats.get("xpassed", []):
+        yield f"This test is marked as failing, but passes: {report.nodeid}"
+
+
+def pytest_sessionfinish(session):
+    if listing := session.config.getoption("--allowed-skips"):
+        reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+        for fault in _faults(reporter.stats, listing):
+            reporter.write_line(fault, red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
