@@ -1,6 +1,6 @@
 """Support vector machines and classical classifiers: the same optimum, sooner, with proof."""
 
-from fastsvm._config import show_config
+from fastsvm._estimator.config import show_config
 from fastsvm._version import __version__
 from fastsvm.discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastsvm.least_squares import LeastSquaresClassifier

@@ -14,8 +14,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from fastsvm import _arguments as rule
-from fastsvm._inputs import Floats, check_weights
+from fastsvm._common import arguments as rule
+from fastsvm._common.arrays import Floats
+from fastsvm._estimator.inputs import check_weights
 
 __all__ = [
     "Report",

@@ -4,7 +4,7 @@
 #   check_targets.sh [aarch64] [no_avx] [clang] [wide] [-- PYTEST ARGUMENTS]
 source "$(dirname "$0")/stages.sh"
 
-solver_tests=(tests/kernel/test_{optimality,precision,inputs}.py tests/linear/test_linear_optimality.py)
+solver_tests=(tests/svm/kernel/test_{optimality,precision,inputs}.py tests/svm/linear/test_linear_optimality.py)
 
 # The core alone, as the bindings would need the headers of an aarch64 Python.
 stage_aarch64() {

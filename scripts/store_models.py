@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from distributed import Client
 
 import fastsvm.dask
-from fastsvm._state import FORMAT_VERSION
+from fastsvm._estimator.state import FORMAT_VERSION
 from fastsvm.io import save
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"

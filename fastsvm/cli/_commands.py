@@ -11,19 +11,18 @@ import numpy as np
 from sklearn.base import clone
 from tqdm import tqdm
 
-from fastsvm._inputs import Floats, Indices, Matrix
-from fastsvm._matrices import narrowed, widened
+from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, widened
 from fastsvm.cli._reports import REGRESSOR_TYPES, are_classes, print_report, score_lines
 from fastsvm.io._files import check_writable, writing_text
-from fastsvm.io._libsvm_data import read_libsvm
-from fastsvm.io._libsvm_format import CLASSIFIER_TYPES, LibsvmModel, are_row_numbers
-from fastsvm.io._libsvm_model import (
+from fastsvm.io._text.data import read_libsvm
+from fastsvm.io._text.model import (
     KERNELS,
     MACHINES,
     from_estimator,
     to_estimator,
 )
-from fastsvm.io._text_rows import Columns
+from fastsvm.io._text.model_format import CLASSIFIER_TYPES, LibsvmModel, are_row_numbers
+from fastsvm.io._text.rows import Columns
 
 _EVERY_INDEX = Columns(first_index=0)
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from fastsvm._arguments import NON_NEGATIVE, POSITIVE, Rule, integer, real
+from fastsvm._common.arguments import NON_NEGATIVE, POSITIVE, Rule, integer, real
 from fastsvm._version import __version__
-from fastsvm.io._libsvm_format import KERNEL_ARGUMENTS, SVM_TYPES
+from fastsvm.io._text.model_format import KERNEL_ARGUMENTS, SVM_TYPES
 
 
 class UsageError(Exception):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsvm._inputs import Floats
+from fastsvm._common.arrays import Floats
 from fastsvm.metrics import evaluate
 
 REGRESSOR_TYPES = ("epsilon_svr", "nu_svr")

@@ -10,8 +10,9 @@ import dask
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._arguments import InvalidArgumentError
-from fastsvm._inputs import Floats, check_weights
+from fastsvm._common.arguments import InvalidArgumentError
+from fastsvm._common.arrays import Floats
+from fastsvm._estimator.inputs import check_weights
 from fastsvm.dask._chunks import Census, Chunks, recomputable, whole_rows
 from fastsvm.dask._shards import Shards
 

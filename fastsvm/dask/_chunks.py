@@ -17,16 +17,8 @@ from numpy.typing import NDArray
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastsvm._inputs import (
-    Floats,
-    Indices,
-    Labels,
-    Matrix,
-    canonical,
-    check_weights,
-    check_X_y,
-    encode_labels,
-)
+from fastsvm._common.arrays import Floats, Indices, Labels, Matrix, canonical
+from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
 
 
 class DataLostError(RuntimeError):

@@ -8,12 +8,12 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsvm import discriminant
-from fastsvm._base import atomic, public
-from fastsvm._gaussian import GaussianClassifier
-from fastsvm._moments import Moments, class_moments
+from fastsvm import discriminant_analysis as local
+from fastsvm._estimator.base import atomic, public
+from fastsvm._solvers.moments import Moments, class_moments
 from fastsvm.dask._base import ProbabilitiesOnCluster
 from fastsvm.dask._chunks import Census, Chunk, Chunks, current_client, recomputable
+from fastsvm.discriminant_analysis._gaussian import GaussianClassifier
 
 # The moments have a class for each label of the census. They are None if it has no label.
 _Summary: TypeAlias = tuple[Census, Moments | None]
@@ -74,7 +74,7 @@ class _GaussianOnCluster(ProbabilitiesOnCluster, GaussianClassifier):
 
 
 @public("fastsvm.dask")
-class LinearDiscriminantAnalysis(_GaussianOnCluster, discriminant.LinearDiscriminantAnalysis):
+class LinearDiscriminantAnalysis(_GaussianOnCluster, local.LinearDiscriminantAnalysis):
     """`fastsvm.LinearDiscriminantAnalysis` on a Dask array, from merged moments.
 
     The model, the arguments and the attributes are the same. ``shrinkage="auto"`` and a
@@ -91,7 +91,7 @@ class LinearDiscriminantAnalysis(_GaussianOnCluster, discriminant.LinearDiscrimi
     array([-3., -1.,  1.,  3.])
     """
 
-    _local = discriminant.LinearDiscriminantAnalysis
+    _local = local.LinearDiscriminantAnalysis
 
     def transform(self, X: Any) -> Any:
         """Project rows onto the axes that best separate the classes: lazily for a Dask array."""
@@ -99,7 +99,7 @@ class LinearDiscriminantAnalysis(_GaussianOnCluster, discriminant.LinearDiscrimi
 
 
 @public("fastsvm.dask")
-class QuadraticDiscriminantAnalysis(_GaussianOnCluster, discriminant.QuadraticDiscriminantAnalysis):
+class QuadraticDiscriminantAnalysis(_GaussianOnCluster, local.QuadraticDiscriminantAnalysis):
     """`fastsvm.QuadraticDiscriminantAnalysis` on a Dask array, from merged moments.
 
     The model, the arguments and the attributes are the same. ``shrinkage="auto"`` and a
@@ -116,4 +116,4 @@ class QuadraticDiscriminantAnalysis(_GaussianOnCluster, discriminant.QuadraticDi
     array([0, 0, 1, 1])
     """
 
-    _local = discriminant.QuadraticDiscriminantAnalysis
+    _local = local.QuadraticDiscriminantAnalysis

@@ -7,13 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastsvm import svm
-from fastsvm._base import atomic, public
-from fastsvm._control import Control
-from fastsvm._inputs import Floats
-from fastsvm.dask._base import DOCS, OnCluster
-from fastsvm.dask._shards import Part, Shards
-from fastsvm.svm._linear_newton import SingleNewton, usable_centre
-from fastsvm.svm._linear_problem import (
+from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import atomic, public
+from fastsvm._solvers.linear.newton import SingleNewton, usable_centre
+from fastsvm._solvers.linear.problem import (
     Loss,
     Options,
     Problem,
@@ -23,8 +21,10 @@ from fastsvm.svm._linear_problem import (
     check_magnitude,
     column_ranges,
 )
-from fastsvm.svm._linear_shard import Rows, Shard
-from fastsvm.svm._linear_solve import check_overflow
+from fastsvm._solvers.linear.shard import Rows, Shard
+from fastsvm._solvers.linear.solve import check_overflow
+from fastsvm.dask._base import DOCS, OnCluster
+from fastsvm.dask._shards import Part, Shards
 
 
 class _Extent:

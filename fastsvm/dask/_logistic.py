@@ -6,16 +6,16 @@ from typing import Any, Self, cast
 
 from sklearn.base import clone
 
-from fastsvm import logistic
-from fastsvm._base import atomic, public
-from fastsvm._control import Control
-from fastsvm._inputs import Floats
-from fastsvm._logistic_loss import Rows, Shard
+from fastsvm import linear_model
+from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import atomic, public
+from fastsvm._solvers.logistic.loss import Rows, Shard
 from fastsvm.dask._base import DOCS, ProbabilitiesOnCluster
 from fastsvm.dask._shards import Part, ShardLostError, Shards
 
 
-def _open_shard(part: Part, model: logistic.LogisticRegression, factors: Floats) -> Shard:
+def _open_shard(part: Part, model: linear_model.LogisticRegression, factors: Floats) -> Shard:
     return Shard(model._design(part.X), part.codes, part.weights * factors[part.codes])
 
 
@@ -42,7 +42,7 @@ class _SummedRows:
 
 
 @public("fastsvm.dask", **DOCS)
-class LogisticRegression(ProbabilitiesOnCluster, logistic.LogisticRegression):
+class LogisticRegression(ProbabilitiesOnCluster, linear_model.LogisticRegression):
     """`fastsvm.LogisticRegression` on a Dask array: each worker sums the loss of its rows.
 
     The objective, the arguments and the attributes are the same, with one attribute more.
@@ -63,7 +63,7 @@ class LogisticRegression(ProbabilitiesOnCluster, logistic.LogisticRegression):
     array([[0.19, 0.81]])
     """
 
-    _local = logistic.LogisticRegression
+    _local = linear_model.LogisticRegression
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._core import solvers
-from fastsvm._inputs import Floats, Indices, Matrix
-from fastsvm.dask._shards import Part
-from fastsvm.svm._kernel_fit import row_bounds
-from fastsvm.svm._kernel_space import (
+from fastsvm._solvers.kernel.frame import (
     Frame,
     KernelFunction,
     choose_frame,
     entry_moments,
     entry_origin,
 )
-from fastsvm.svm._pair_problems import c_form
-from fastsvm.svm._pairs import PairBatch
-from fastsvm.svm._smo import Iterate, cache_bytes
+from fastsvm._solvers.kernel.pair_problems import c_form
+from fastsvm._solvers.kernel.pairs import PairBatch
+from fastsvm._solvers.kernel.smo import Iterate, cache_bytes
+from fastsvm.dask._shards import Part
+from fastsvm.svm._kernel import row_bounds
 
 Pair: TypeAlias = tuple[int, int]
 # The largest slope that can rise, and the smallest that can fall.

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastsvm._control import Control, Status
+from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm._solvers.kernel.smo import Outcomes
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,
@@ -28,7 +29,6 @@ from fastsvm.dask._pair_shard import (
     Summary,
 )
 from fastsvm.dask._shards import Shards
-from fastsvm.svm._smo import Outcomes
 
 _Result = TypeVar("_Result")
 _Dialogue: TypeAlias = Generator[Request, list[Any], _Result]

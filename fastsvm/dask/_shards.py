@@ -17,8 +17,8 @@ import numpy as np
 from distributed import Future, get_worker, wait
 from numpy.typing import NDArray
 
-from fastsvm._control import Control
-from fastsvm._inputs import Floats, Indices, Matrix
+from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.control import Control
 from fastsvm.dask._chunks import (
     Census,
     Chunk,

@@ -7,18 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 from fastsvm import svm
-from fastsvm._arguments import check_arguments
-from fastsvm._base import atomic, public
-from fastsvm._control import Control
-from fastsvm._inputs import Indices, Matrix
+from fastsvm._common.arguments import check_arguments
+from fastsvm._common.arrays import Indices, Matrix
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import atomic, public
+from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, Frame, scale_gamma
+from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.smo import MOST_UPDATES, Outcomes
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
 from fastsvm.dask._pair_solver import MOST_SHARDS, Solution, solve_pairs
 from fastsvm.dask._shards import Shards
-from fastsvm.svm._kernel_space import COMPILED_KERNELS, Frame, scale_gamma
-from fastsvm.svm._one_vs_one import Expansion, SortedRows
-from fastsvm.svm._smo import MOST_UPDATES, Outcomes
+from fastsvm.svm._one_vs_one import Expansion
 
 
 @public("fastsvm.dask", **DOCS)

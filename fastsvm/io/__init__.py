@@ -1,9 +1,9 @@
 """Model files, LIBSVM data and model files, and ONNX export."""
 
-from fastsvm.io._libsvm_data import read_libsvm, write_libsvm
-from fastsvm.io._libsvm_model import read_libsvm_model, write_libsvm_model
-from fastsvm.io._model_file import load, save
-from fastsvm.io._onnx import register_onnx_converters, to_onnx
+from fastsvm.io._model.file import load, save
+from fastsvm.io._onnx.export import register_onnx_converters, to_onnx
+from fastsvm.io._text.data import read_libsvm, write_libsvm
+from fastsvm.io._text.model import read_libsvm_model, write_libsvm_model
 
 __all__ = [
     "load",

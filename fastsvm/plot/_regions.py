@@ -12,8 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from fastsvm._inputs import Floats
-from fastsvm._matrices import dense
+from fastsvm._common.arrays import Floats, dense
 from fastsvm.plot._axes import given_or_new
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Their number and that of the

@@ -1,8 +1,8 @@
 """Support vector machines, under the names that `sklearn.svm` gives them."""
 
+from fastsvm.svm._cv import SVCCV
 from fastsvm.svm._linear import LinearSVC, LinearSVR
 from fastsvm.svm._one_class import OneClassSVM
-from fastsvm.svm._search import SVCCV
 from fastsvm.svm._svc import SVC, NuSVC
 from fastsvm.svm._svr import SVR, NuSVR
 

@@ -9,12 +9,21 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastsvm._base import Estimator
-from fastsvm._control import Control
+from fastsvm._common.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    canonical,
+    check_structure,
+    dense,
+    row_blocks,
+    widened,
+)
+from fastsvm._common.control import Control
 from fastsvm._core import solvers
-from fastsvm._inputs import Floats, Indices, Matrix, canonical, check_structure, check_X
-from fastsvm._matrices import dense, row_blocks, widened
-from fastsvm.svm._kernel_space import (
+from fastsvm._estimator.base import Estimator
+from fastsvm._estimator.inputs import check_X
+from fastsvm._solvers.kernel.frame import (
     COMPILED_KERNELS,
     Frame,
     KernelFunction,
@@ -22,7 +31,7 @@ from fastsvm.svm._kernel_space import (
     used_columns,
     without_empty_columns,
 )
-from fastsvm.svm._pairs import by_pair, count_votes
+from fastsvm._solvers.kernel.pairs import by_pair, count_votes
 
 # Up to this many rows, preparing the support vectors for tiles would cost more than it saves.
 _FEW_ROWS = 16

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._arguments import (
+from fastsvm._common.arguments import (
     BOOLEAN,
     NON_NEGATIVE,
     POSITIVE,
@@ -20,19 +20,14 @@ from fastsvm._arguments import (
     real,
     seed_of,
 )
-from fastsvm._base import Estimator, atomic, public
-from fastsvm._control import Control, certify, warn_unconverged
-from fastsvm._inputs import Floats, Labels, Matrix, check_weights, check_X_y, encode_labels
-from fastsvm._linear_model import LinearClassifier, SparseCoefMixin, linear_scores
-from fastsvm._matrices import dense
-from fastsvm.svm._calibration import wants_probability
-from fastsvm.svm._linear_probability import (
-    fit_score_sigmoids,
-    held_out_scores,
-    log_probabilities,
-    weighted_folds,
-)
-from fastsvm.svm._linear_problem import (
+from fastsvm._common.arrays import Floats, Labels, Matrix, dense
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import Estimator, atomic, public
+from fastsvm._estimator.certify import certify, warn_unconverged
+from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin, linear_scores
+from fastsvm._solvers.calibration import wants_probability
+from fastsvm._solvers.linear.problem import (
     FREE,
     LARGEST_MAGNITUDE,
     Loss,
@@ -42,7 +37,13 @@ from fastsvm.svm._linear_problem import (
     by_rows,
     check_magnitude,
 )
-from fastsvm.svm._linear_solve import solve
+from fastsvm._solvers.linear.solve import solve
+from fastsvm.svm._linear_probability import (
+    fit_score_sigmoids,
+    held_out_scores,
+    log_probabilities,
+    weighted_folds,
+)
 
 _RULES = {
     "C": POSITIVE,

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-from fastsvm._inputs import Floats, Indices, Matrix
-from fastsvm._linear_model import project
-from fastsvm.svm._calibration import N_FOLDS, fit_sigmoids, stratified_folds
-from fastsvm.svm._linear_problem import Problem, Solution
+from fastsvm._common.arrays import Floats, Indices, Matrix, project
+from fastsvm._solvers.calibration import N_FOLDS, fit_sigmoids, stratified_folds
+from fastsvm._solvers.linear.problem import Problem, Solution
 
 
 def held_out_scores(

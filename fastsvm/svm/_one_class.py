@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from fastsvm._arguments import check_arguments
-from fastsvm._base import atomic, public
-from fastsvm._control import Control
-from fastsvm._inputs import Floats, Indices, check_weights
-from fastsvm.svm._kernel_fit import KERNEL_DOCS, KernelEstimator
+from fastsvm._common.arguments import check_arguments
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import atomic, public
+from fastsvm._estimator.inputs import check_weights
+from fastsvm._solvers.kernel.smo import Iterate, Problems
+from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
 from fastsvm.svm._kernel_model import count_rows
-from fastsvm.svm._smo import Iterate, Problems
 
 
 @public(**KERNEL_DOCS)

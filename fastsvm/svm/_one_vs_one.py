@@ -9,22 +9,30 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._arguments import check_arguments, seed_of
-from fastsvm._base import Classifier, atomic
-from fastsvm._control import Control, warn_unconverged
-from fastsvm._inputs import Floats, Indices, Labels, check_weights, encode_labels
-from fastsvm.svm._calibration import (
+from fastsvm._common.arguments import check_arguments, seed_of
+from fastsvm._common.arrays import Floats, Indices, Labels
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import Classifier, atomic
+from fastsvm._estimator.certify import warn_unconverged
+from fastsvm._estimator.inputs import check_weights, encode_labels
+from fastsvm._solvers.calibration import (
     couple,
     fit_sigmoids,
     pair_probabilities,
     stratified_folds,
     wants_probability,
 )
-from fastsvm.svm._kernel_fit import KernelEstimator
-from fastsvm.svm._kernel_space import Frame
-from fastsvm.svm._pair_problems import PairFits, held_out_decisions
-from fastsvm.svm._pairs import MOST_CLASSES, PairBatch, count_votes, one_vs_rest, pair_batches
-from fastsvm.svm._smo import KernelSolver, Outcomes
+from fastsvm._solvers.kernel.frame import Frame
+from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
+from fastsvm._solvers.kernel.pairs import (
+    PairBatch,
+    count_votes,
+    one_vs_rest,
+    pair_batches,
+)
+from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
+from fastsvm.svm._kernel import KernelEstimator
 
 CLASSIFIER_DOCS = {
     "voting": """\
@@ -47,31 +55,6 @@ margin_ : ndarray of shape (n_subproblems,)
 probA_, probB_ : ndarray of shape (n_subproblems,)
     The sigmoids of ``probability=True``, with LIBSVM's signs; otherwise empty.""",
 }
-
-
-@dataclass(frozen=True)
-class SortedRows:
-    """The rows of positive weight, class by class."""
-
-    rows: Indices
-    codes: Indices
-    weights: Floats
-    sizes: Indices
-
-    @classmethod
-    def of(cls, labels: Labels) -> Self:
-        n_classes = len(labels.classes)
-        if n_classes > MOST_CLASSES:
-            raise ValueError(
-                f"y has {n_classes} classes, and one-vs-one takes at most {MOST_CLASSES}. For a "
-                "continuous target use a regressor; for this many classes, a linear model."
-            )
-        kept = np.flatnonzero(labels.weights > 0)
-        rows = kept[np.argsort(labels.codes[kept].astype(np.int16), kind="stable")]
-        sizes = np.bincount(labels.codes[rows], minlength=n_classes)
-        if np.count_nonzero(sizes) < 2:
-            raise ValueError("class_weight leaves fewer than two classes with a positive weight.")
-        return cls(rows, labels.codes[rows], labels.weights[rows], sizes)
 
 
 @dataclass(frozen=True)

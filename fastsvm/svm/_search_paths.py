@@ -15,15 +15,36 @@ from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.utils import _safe_indexing
 
-from fastsvm._control import Control
-from fastsvm._inputs import Floats, Indices
-from fastsvm.svm._fold_path import Fold, FoldPath, Step
-from fastsvm.svm._smo import KernelSolver
+from fastsvm._common.arrays import Floats, Indices, Labels
+from fastsvm._common.control import Control
+from fastsvm._estimator.inputs import encode_labels
+from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.path import FoldPath, Step
+from fastsvm._solvers.kernel.smo import KernelSolver
 from fastsvm.svm._svc import SVC
 
 # With data of fewer entries than this, the next gamma starts while the last one's folds finish.
 # That keeps all threads busy, at the price of a second copy of the data.
 _OVERLAP_ENTRIES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One split. Held-out rows have weight zero, so they are in none of its problems."""
+
+    labels: Labels
+    weights: Floats
+    kept: SortedRows
+    test: Indices
+
+
+def make_fold(y: NDArray[Any], weights: Floats, class_weight: Any, split: tuple[Any, Any]) -> Fold:
+    train, test = (np.arange(len(y))[part] for part in split)
+    weights = weights * np.bincount(train, minlength=len(y))
+    if not (weights.any() and len(test)):
+        raise ValueError("A split of cv has no training rows of positive weight, or no test rows.")
+    labels = encode_labels(y, weights, class_weight)
+    return Fold(labels, weights, SortedRows.of(labels), test)
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastsvm._arguments import Rule, real
-from fastsvm._base import public
-from fastsvm._inputs import Floats, Labels
-from fastsvm.svm._kernel_fit import KERNEL_DOCS, KERNEL_RULES, rescaling, row_bounds
+from fastsvm._common.arguments import Rule, real
+from fastsvm._common.arrays import Floats, Labels
+from fastsvm._estimator.base import public
+from fastsvm._solvers.kernel.pair_problems import (
+    PairFits,
+    c_form,
+    fit_hard_margin,
+    fit_nu,
+    fit_soft_margin,
+)
+from fastsvm._solvers.kernel.pairs import PairBatch
+from fastsvm._solvers.kernel.smo import KernelSolver
+from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, rescaling, row_bounds
 from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS, OneVsOneClassifier
-from fastsvm.svm._pair_problems import PairFits, c_form, fit_hard_margin, fit_nu, fit_soft_margin
-from fastsvm.svm._pairs import PairBatch
-from fastsvm.svm._smo import KernelSolver
 
 
 @public(**KERNEL_DOCS, **CLASSIFIER_DOCS)

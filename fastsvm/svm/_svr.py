@@ -9,18 +9,19 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
-from fastsvm._arguments import POSITIVE, Rule, check_arguments
-from fastsvm._base import atomic, public
-from fastsvm._control import Control
-from fastsvm._inputs import Floats, check_weights
-from fastsvm.svm._kernel_fit import (
+from fastsvm._common.arguments import POSITIVE, Rule, check_arguments
+from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import atomic, public
+from fastsvm._estimator.inputs import check_weights
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Problems
+from fastsvm.svm._kernel import (
     KERNEL_DOCS,
     KERNEL_RULES,
     KernelEstimator,
     rescaling,
     row_bounds,
 )
-from fastsvm.svm._smo import Iterate, KernelSolver, Problems
 
 
 class _KernelRegressor(RegressorMixin, KernelEstimator):

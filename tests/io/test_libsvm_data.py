@@ -14,7 +14,8 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_svmlight_file
 from support import data_file
 
-from fastsvm.io import _text_rows, read_libsvm, write_libsvm
+from fastsvm.io import read_libsvm, write_libsvm
+from fastsvm.io._text import rows as _text_rows
 
 PLAIN = b"1 1:0.5 3:-2\n-1 2:1e-3\n"
 ROWS, LABELS = [[0.5, 0, -2], [0, 0.001, 0]], [1, -1]

@@ -23,9 +23,9 @@ from support import blobs
 import fastsvm
 from fastsvm import SVC, SVR, _state
 from fastsvm.io import load, save, write_libsvm_model
-from fastsvm.io._archive import pack_archive, unpack_archive
-from fastsvm.io._checks import ESTIMATORS
-from fastsvm.io._codec import Encoder, decode
+from fastsvm.io._model.archive import pack_archive, unpack_archive
+from fastsvm.io._model.checks import ESTIMATORS
+from fastsvm.io._model.codec import Encoder, decode
 
 
 @pytest.fixture

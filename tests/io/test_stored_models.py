@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from support import blobs
 
-from fastsvm._state import FORMAT_VERSION
+from fastsvm._estimator.state import FORMAT_VERSION
 from fastsvm.io import load, save
-from fastsvm.io._checks import ESTIMATORS
+from fastsvm.io._model.checks import ESTIMATORS
 
 STORED = Path(__file__).parent / "stored"
 FILES = sorted([*STORED.glob("*/*.fastsvm"), *STORED.glob("*/*.pickle")])

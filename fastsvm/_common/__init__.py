@@ -1,0 +1,1 @@
+"""What every layer above the core uses. Nothing here imports scikit-learn."""

@@ -1,0 +1,97 @@
+"""The forms in which data travels, and small operations on dense or sparse matrices."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+# A 2-D float array or a canonical float CSR matrix: what the compiled core can borrow.
+Matrix: TypeAlias = Any
+
+# Entries in a block of rows: enough for an efficient product, few enough to stay in cache.
+_BLOCK_ENTRIES = 1 << 19
+
+
+def row_blocks(n_rows: int, n_features: int, entries: int = _BLOCK_ENTRIES) -> Iterator[slice]:
+    """Cut the rows into blocks of about `entries` entries, so that temporaries stay small."""
+    step = max(1, entries // max(1, n_features))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def dense(X: Any) -> NDArray[Any]:
+    """Return `X` as an array, which is `X` itself if it is one."""
+    return X.toarray() if sp.issparse(X) else np.asarray(X)
+
+
+def narrowed(X: Matrix, columns: Indices) -> Matrix:
+    """Keep these sorted columns of a CSR matrix, which include all that it uses."""
+    parts = X.data, np.searchsorted(columns, X.indices), X.indptr
+    return sp.csr_matrix(parts, (X.shape[0], len(columns)))
+
+
+def widened(X: Matrix, columns: Indices, width: int) -> Matrix:
+    """Undo `narrowed`."""
+    return sp.csr_matrix((X.data, columns[X.indices], X.indptr), (X.shape[0], width))
+
+
+def check_structure(X: Any) -> None:
+    """Refuse a compressed sparse matrix whose indices would send compiled code out of bounds."""
+    if not sp.issparse(X) or X.format not in ("csr", "csc") or X.ndim != 2:
+        return
+    major, minor = X.shape if X.format == "csr" else X.shape[::-1]
+    starts = X.indptr
+    sound = (
+        len(starts) == major + 1
+        and starts[0] == 0
+        and starts[-1] <= len(X.indices) == len(X.data)
+        and np.all(starts[1:] >= starts[:-1])
+    )
+    used = X.indices[: starts[-1]] if sound else ()
+    if not sound or (len(used) and not 0 <= np.min(used) <= np.max(used) < minor):
+        raise ValueError(f"The sparse matrix is corrupt: its indices do not fit shape {X.shape}.")
+
+
+def canonical(X: Any) -> Matrix:
+    """Return a checked float matrix in a form that the core borrows, copying only if it must."""
+    if not sp.issparse(X):
+        return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
+    # A new container, since SciPy caches its findings on the one that it inspects.
+    view = type(X)(X.shape, dtype=X.dtype)
+    index_type = np.promote_types(X.indices.dtype, X.indptr.dtype)
+    view.data = np.require(X.data, requirements=["C", "A"])
+    view.indices = np.require(X.indices, index_type, ["C", "A"])
+    view.indptr = np.require(X.indptr, index_type, ["C", "A"])
+    vars(view).pop("_has_canonical_format", None)
+    vars(view).pop("_has_sorted_indices", None)
+    if view.has_canonical_format:
+        return view
+    view = view.copy()
+    view.sum_duplicates()
+    if not np.isfinite(view.data).all():
+        raise ValueError("Input X contains duplicate entries whose sum is infinity.")
+    return view
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Class labels as codes, with the weight that each row has in the objective."""
+
+    classes: NDArray[Any]  # Sorted; only those with a positive sample weight.
+    codes: Indices  # Positions in `classes`; -1 for a row of a class that left.
+    class_weight: Floats  # One factor a class.
+    weights: Floats  # Sample weight times class weight.
+
+
+def project(X: Matrix, coef: Any) -> Floats:
+    """Return ``X @ coef.T`` as a float64 array, for dense or sparse operands."""
+    if sp.issparse(X):
+        return dense(X @ coef.T)
+    if X.dtype == np.float64 and not sp.issparse(coef):
+        return X @ coef.T
+    # NumPy would convert all of X at once, and SciPy would copy it.
+    return np.concatenate([X[rows].astype(np.float64) @ coef.T for rows in row_blocks(*X.shape)])

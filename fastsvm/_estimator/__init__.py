@@ -1,0 +1,1 @@
+"""scikit-learn's protocol, as the estimators share it."""

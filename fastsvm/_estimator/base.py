@@ -1,0 +1,102 @@
+"""What every estimator shares: its stored state, its public name, and an all-or-nothing fit."""
+
+import functools
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from fastsvm._estimator import state as _state
+from fastsvm.metrics import accuracy_score
+
+_Class = TypeVar("_Class", bound=type)
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+# Entries of numpydoc sections that many estimators share. See `public`.
+_SHARED_DOCS = {
+    "n_jobs": """\
+n_jobs : int, default=None
+    Threads to use. None means every core that affinity, the cgroup quota,
+    ``OMP_NUM_THREADS`` and threadpoolctl allow; -2 means all but one.""",
+    "max_time": """\
+max_time : float, default=None
+    Seconds allowed for all of ``fit``. A fit that runs out leaves a usable model and warns.""",
+    "warm_start": """\
+warm_start : bool, default=False
+    Start from the last solution. The optimum is the same.""",
+    "verbose": """\
+verbose : bool or int, default=False
+    Show a progress bar on stderr, with the gap and the elapsed time.""",
+    "class_weight": """\
+class_weight : dict or "balanced", default=None
+    A factor on the weight of each class's rows. "balanced" gives all classes equal totals.""",
+    "certificate": """\
+converged_ : bool
+    Whether every entry of ``optimality_gap_`` is at most ``tol``.
+objective_ : ndarray of shape (n_subproblems,)
+    The value reached by each subproblem's objective, in the order of ``intercept_``.
+optimality_gap_ : ndarray of shape (n_subproblems,)
+    The quantity that ``tol`` bounds, over all rows and in float64.""",
+    "features_in": """\
+n_features_in_ : int
+    The number of features seen in ``fit``.
+feature_names_in_ : ndarray of shape (n_features_in_,)
+    Their names, if ``X`` had string column names.""",
+}
+
+
+def public(module: str = "fastsvm", **docs: str) -> Callable[[_Class], _Class]:
+    """Mark an estimator as importable from `module`, the path that its pickles then name.
+
+    A docstring line ``{name}`` becomes that entry of `docs`, or of the entries that all share.
+    """
+
+    def decorate(cls: _Class) -> _Class:
+        cls.__module__ = module
+        entries = {f"{{{name}}}": text for name, text in (_SHARED_DOCS | docs).items()}
+        cls.__doc__ = "\n".join(
+            textwrap.indent(entries[line.strip()], line[: line.index("{")])
+            if line.strip() in entries
+            else line
+            for line in (cls.__doc__ or "").split("\n")
+        )
+        return cls
+
+    return decorate
+
+
+def atomic(fit: _Method) -> _Method:
+    """Make a method that raises leave the estimator as it was. It must rebind, never mutate."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Method, guarded)
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose pickles carry a format version."""
+
+    def __getstate__(self) -> _state.State:
+        return _state.pack(self.__dict__)
+
+    def __setstate__(self, state: _state.State) -> None:
+        # A user's subclass needs the migrations of the class that it extends.
+        ours = next(c for c in type(self).__mro__ if c.__module__.partition(".")[0] == "fastsvm")
+        self.__dict__.update(_state.unpack(ours.__name__, state))
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier scored by `fastsvm.metrics`."""
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the (weighted) share of the rows of `X` that are predicted as `y` has them."""
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)

@@ -1,0 +1,51 @@
+"""How the end of a fit is reported: the certificate, and the warning without one."""
+
+import inspect
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from fastsvm._common.control import Status
+
+_CAUSES = {
+    Status.MAX_ITER: "it reached max_iter={model.max_iter}. Raise max_iter, or scale the features",
+    Status.MAX_TIME: "it reached max_time={model.max_time}. Allow more time, or scale the features",
+    Status.STALLED: (
+        "it stopped making progress. The problem is probably ill-conditioned: scale the features "
+        "(StandardScaler), regularise more strongly or raise tol"
+    ),
+}
+
+
+def certify(
+    model: Any, objective: ArrayLike, gap: ArrayLike, status: ArrayLike, cause: str | None = None
+) -> None:
+    """Set `objective_`, `optimality_gap_` and `converged_`, and warn if a gap exceeds `tol`.
+
+    The arrays hold one entry for each subproblem. `cause` replaces the usual reading of `status`.
+    """
+    model.objective_ = np.atleast_1d(np.array(objective, dtype=np.float64))
+    model.optimality_gap_ = gaps = np.atleast_1d(np.array(gap, dtype=np.float64))
+    model.converged_ = bool(np.all(gaps <= model.tol))
+    if model.converged_:
+        return
+    worst = int(np.argmax(gaps))
+    ending = Status(np.atleast_1d(status)[worst])
+    cause = cause or _CAUSES.get(ending, _CAUSES[Status.STALLED]).format(model=model)
+    warn_unconverged(
+        f"{type(model).__name__} ended with optimality gap {gaps[worst]:.3g}, above "
+        f"tol={model.tol:g}: {cause}."
+    )
+
+
+def warn_unconverged(message: str) -> None:
+    """Issue a ConvergenceWarning at the first line outside this package."""
+    package, frame, level = str(Path(__file__).parents[1]) + os.sep, inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -1,0 +1,86 @@
+"""Checks and canonical forms of data: matrices, weights and class labels. Nothing is modified."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from fastsvm._common.arrays import Floats, Labels, Matrix, canonical, check_structure
+
+_FLOAT_TYPES = [np.float64, np.float32]
+
+
+def check_X(estimator: Any, X: Any, *, reset: bool = False, **options: Any) -> Matrix:
+    """Validate dense or sparse rows. `options` go to scikit-learn's `check_array`."""
+    check_structure(X)
+    options = {"accept_sparse": "csr", "dtype": _FLOAT_TYPES} | options
+    return canonical(validate_data(estimator, X, reset=reset, **options))
+
+
+def check_X_y(
+    estimator: Any, X: Any, y: Any, *, reset: bool = True, **options: Any
+) -> tuple[Matrix, NDArray[Any]]:
+    """Validate training rows and their targets, and record the features on the estimator."""
+    check_structure(X)
+    options = {"accept_sparse": "csr", "dtype": _FLOAT_TYPES} | options
+    X, y = validate_data(estimator, X, y, reset=reset, **options)
+    return canonical(X), y
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """Return one finite, non-negative weight a row. Treat the result as read-only."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative; got {weights.min():g}.")
+    if weights.max() > np.finfo(float).max / n_rows:
+        raise ValueError(f"sample_weight is too large to sum in float64; got {weights.max():g}.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; at least one weight must be above.")
+    return weights
+
+
+def encode_labels(y: NDArray[Any], sample_weight: Floats, class_weight: Any = None) -> Labels:
+    """Encode the labels of at least two classes, counting a row of weight k as k copies."""
+    if y.dtype.kind not in "iub":
+        check_classification_targets(y)
+    seen, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, sample_weight, len(seen))
+    kept = totals > 0
+    if kept.sum() < 2:
+        raise ValueError(
+            "The number of classes has to be greater than one; got 1 class"
+            f"{'' if kept.all() else ' with a positive sample_weight'}: {seen[kept].tolist()[0]!r}."
+        )
+    factors = np.ones(len(seen))
+    if isinstance(class_weight, Mapping):
+        factors = _factors_from(class_weight, seen.tolist())
+    elif class_weight == "balanced":
+        factors[kept] = totals.sum() / (kept.sum() * totals[kept])
+    positions = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int64)
+    return Labels(seen[kept], positions[codes], factors[kept], sample_weight * factors[codes])
+
+
+def _factors_from(class_weight: Mapping[Any, float], classes: list[Any]) -> Floats:
+    unnamed = [label for label in classes if label not in class_weight]
+    # A stray key is fine when every class is named, as in a fold that lacks a class.
+    if unnamed and len(classes) - len(unnamed) != len(class_weight):
+        stray = [key for key in class_weight if key not in classes]
+        raise ValueError(
+            f"The classes, {unnamed}, are not in class_weight, and its keys {stray} are not in y."
+        )
+    factors = np.array([class_weight.get(label, 1.0) for label in classes], dtype=np.float64)
+    if not np.all(np.isfinite(factors) & (factors >= 0)):
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight!r}.")
+    return factors

@@ -1,0 +1,84 @@
+"""Prediction from ``coef_`` and ``intercept_``, shared by every linear model."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.utils.validation import check_is_fitted
+
+from fastsvm._common.arrays import Floats, dense, project
+from fastsvm._estimator.base import Classifier
+from fastsvm._estimator.inputs import check_X
+
+
+def linear_scores(model: Any, X: Any) -> Floats:
+    """Validate `X` and return ``X @ coef_.T + intercept_``: flat if ``coef_`` has one row."""
+    check_is_fitted(model, "coef_")
+    scores = project(check_X(model, X), model.coef_) + model.intercept_
+    return scores.ravel() if scores.ndim == 2 and scores.shape[1] == 1 else scores
+
+
+def best_classes(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    """Return each row's highest-scoring class; a flat score is positive for the second class."""
+    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+class LinearClassifier(Classifier):
+    """A classifier whose scores are linear in the features."""
+
+    classes_: NDArray[Any]
+    coef_: Any
+    intercept_: Any
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the scores, of shape (n_samples, n_classes).
+
+        With two classes the shape is (n_samples,), and a positive score means ``classes_[1]``.
+        """
+        return linear_scores(self, X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the class with the highest score for each row of `X`."""
+        scores = self.decision_function(X)
+        return best_classes(self.classes_, scores)
+
+
+class SoftmaxMixin:
+    """Probabilities for a classifier whose scores are log-probabilities up to a constant."""
+
+    decision_function: Callable[..., Floats]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probability of each class, in the order of ``classes_``."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.expit(np.column_stack([-scores, scores]))
+        return special.softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`, accurate even where that rounds to 0."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.log_expit(np.column_stack([-scores, scores]))
+        return special.log_softmax(scores, axis=1)
+
+
+class SparseCoefMixin:
+    """Lets a fitted linear model keep ``coef_`` as a sparse matrix."""
+
+    coef_: Any
+
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a CSR matrix, which saves memory when most of it is zero."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store ``coef_`` as an array again."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = dense(self.coef_)
+        return self

@@ -1,0 +1,1 @@
+"""The kernel machines: their programmes, their solver and their predictions."""

@@ -1,0 +1,105 @@
+"""A start near the optimum for the kernel machines with a linear kernel."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastsvm._common.arrays import Floats, Matrix
+from fastsvm._common.control import Control, Status
+from fastsvm._solvers.linear.newton import SingleNewton
+from fastsvm._solvers.linear.problem import (
+    FREE,
+    LARGEST_MAGNITUDE,
+    Loss,
+    Options,
+    Problem,
+    by_rows,
+    centre_of,
+    column_ranges,
+)
+from fastsvm._solvers.linear.shard import Rows, Shard, ask_one
+from fastsvm._solvers.newton_steps import MOST_FACTORISED
+
+# The relative duality gap is lowered by _GAP_FALL at a time, until the maximal violating pair's gap
+# is small enough. Trades steps that were not needed against looks at that pair.
+_FIRST_GAP, _LEAST_GAP, _GAP_FALL = 1e-5, 1e-15, 10.0
+# Newton steps, in all. Trades time here against time in the kernel solver.
+_MOST_STEPS = 400
+# On fewer rows, or fewer for each feature, SMO is done before Newton's method would be.
+_FEWEST_ROWS, _ROWS_A_FEATURE = 5000, 50
+# Below this share of non-zeros, a pass over CSR rows is quicker than one over dense rows.
+_SPARSE_DENSITY = 0.2
+_ROUNDING = 1e-15
+
+
+def linear_start_pays(n_rows: int, n_features: int) -> bool:
+    """Tell whether a problem is large and tall enough for `linear_start` to beat SMO alone."""
+    return (
+        n_rows >= max(_FEWEST_ROWS, _ROWS_A_FEATURE * n_features) and n_features <= MOST_FACTORISED
+    )
+
+
+def linear_start(
+    X: Matrix, target: Floats, upper: Floats, epsilon: float | None, tol: float, control: Control
+) -> Floats | None:
+    """Solve the free-intercept hinge or ε-insensitive problem, and return its dual variables.
+
+    `upper` is each row's C times its weight. `target` is ±1 if `epsilon` is None. The result beta
+    gives w = Xᵀbeta, lies in its box, is on a bound for each row off the margin, and sums to zero.
+    Its maximal violating pair's gap is within `tol` unless time or precision ran out. None means
+    that there is no useful start.
+    """
+    X = _packed(X)
+    target, upper = (np.require(v, np.float64, ["C", "A"]) for v in (target, upper))
+    low, high = column_ranges(X, control)
+    if not max(-low.min(), high.max(), upper.max(), np.abs(target).max()) <= LARGEST_MAGNITUDE:
+        return None
+    loss, centre = Loss(target, upper, epsilon, squared=False), centre_of(low, high)
+    rows, best, best_gap = Rows(X, centre, control), None, np.inf
+    with np.errstate(all="ignore"):
+        shard, start = Shard(rows, loss), Problem(loss, FREE).cold_start(X.shape[1]).models[0]
+        newton = SingleNewton(ask_one(shard), start, centre, FREE, False, control)
+        steps, aim = _MOST_STEPS, _FIRST_GAP
+        while best_gap > tol and aim >= _LEAST_GAP:
+            outcome = newton.run(Options(aim, steps))
+            if not outcome.gap < 1:
+                break
+            beta = _balanced(shard.beta, loss)
+            if (gap := _pair_gap(rows, loss, beta)) < best_gap:
+                best, best_gap = beta, gap
+            steps, aim = steps - outcome.n_iter, outcome.gap / _GAP_FALL
+            if outcome.status != Status.CONVERGED or steps <= 0:
+                break
+    return best
+
+
+def _packed(X: Matrix) -> Matrix:
+    """Return dense rows that are mostly zeros as CSR, which the many passes repay."""
+    if sp.issparse(X) or np.mean(X[:: len(X) // 100 + 1] != 0) > _SPARSE_DENSITY:
+        return by_rows(X)
+    stored = np.flatnonzero(X != 0)
+    starts = np.searchsorted(stored, np.arange(len(X) + 1) * X.shape[1])
+    return sp.csr_matrix((X.take(stored), stored % X.shape[1], starts), shape=X.shape)
+
+
+def _balanced(beta: Floats, loss: Loss) -> Floats:
+    """Make beta sum to zero, and move as few rows off their bounds as that allows."""
+    excess = beta.sum()
+    if abs(excess) <= _ROUNDING * np.abs(beta).sum():
+        return beta.copy()
+    size, heavy = np.abs(beta), beta * np.sign(excess) > 0
+    room = np.where(heavy, size, loss.cost - size) * ((size > 0) & (size < loss.cost))
+    if room.sum() >= abs(excess):
+        return loss.clip(beta - room * (excess / room.sum()))
+    # The rows on the margin cannot take it all, so rows of the heavy side give way in turn.
+    rest, held = abs(excess) - room.sum(), size * (heavy & (room == 0))
+    given = np.clip(rest - (np.cumsum(held) - held), 0, held)
+    return loss.clip(beta - np.sign(excess) * (room + given))
+
+
+def _pair_gap(rows: Rows, loss: Loss, beta: Floats) -> float:
+    """Return the gap of the maximal violating pair, which is what the kernel solver will find."""
+    residual, epsilon = loss.target - rows.multiply(rows.sum(beta)), loss.epsilon or 0.0
+    lower, upper = loss.clip(-loss.cost), loss.clip(loss.cost)
+    rising = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < upper]
+    falling = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > lower]
+    return float(rising.max(initial=-np.inf) - falling.min(initial=np.inf))

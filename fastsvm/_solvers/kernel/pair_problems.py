@@ -1,0 +1,157 @@
+"""The programmes that separate a pair of classes, and the ways to solve them.
+
+With β = yα, every one is solved as, or rescaled to, the C-form: a decision of ±1 on the margin.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Status
+from fastsvm._solvers.calibration import N_FOLDS
+from fastsvm._solvers.kernel.pairs import PairBatch
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problems
+
+# A margin ρ below this share of Σ|β| × radius² is lost in float64's rounding.
+_LEAST_MARGIN = 1e-12
+# The same limit as a distance between the classes, in radii, with room for the solver's last gap.
+_LEAST_SEPARATION = 2e-6
+# The folds only feed a two-parameter sigmoid, so they stop at this many times tol, up to a limit.
+_FOLD_SLACK, _LOOSEST_FOLD = 30, 0.03
+
+
+@dataclass(frozen=True)
+class PairFits:
+    """The solutions of a batch of pairs, in C-form."""
+
+    problems: Problems
+    iterate: Iterate
+    outcomes: Outcomes
+    bounds: Floats  # Each pair's C.
+    cause: str | None = None  # Of a failure to converge, if the status does not tell it.
+
+
+def c_form(batch: PairBatch, upper: Floats, tol: float) -> Problems:
+    """Return  min ½βᵀKβ − yᵀβ  subject to  0 ≤ yβ ≤ upper  and  Σβ = 0."""
+    signs, count = batch.signs[:, None], len(batch.starts) - 1
+    bounds = signs * upper[:, None]
+    return Problems(
+        starts=batch.starts,
+        rows=batch.rows,
+        linear=signs,
+        lower=np.minimum(bounds, 0),
+        upper=np.maximum(bounds, 0),
+        totals=np.zeros((count, 2)),
+        tols=np.full(count, float(tol)),
+    )
+
+
+def _nu_form(problems: Problems, mass: Floats, squared_radius: float) -> Problems:
+    """Return  min ½βᵀKβ  within the same bounds, with Σ|β| = mass shared equally by the classes."""
+    return replace(
+        problems,
+        linear=np.zeros(problems.linear.shape),
+        totals=np.outer(mass, [0.5, -0.5]),
+        groups=problems.linear < 0,
+        margin_floors=np.maximum(_LEAST_MARGIN * mass * squared_radius, 1e-290),
+    )
+
+
+def fit_soft_margin(
+    solver: KernelSolver, problems: Problems, C: float, guess: Floats | None
+) -> PairFits:
+    iterate = Iterate.guess(problems, guess)
+    outcomes = solver.solve(problems, iterate)
+    return PairFits(problems, iterate, outcomes, np.full(len(problems.tols), C))
+
+
+def fit_nu(
+    solver: KernelSolver, problems: Problems, mass: Floats, guess: Floats | None
+) -> PairFits:
+    """Solve the ν-form, whose bounds are the weights, and divide by its margin ρ."""
+    nu_form = _nu_form(problems, mass, solver.squared_radius())
+    iterate = Iterate.guess(nu_form, guess)
+    found = solver.solve(nu_form, iterate)
+    floors = np.asarray(nu_form.margin_floors)
+    has_margin = found.margin > floors
+    # Without a margin any positive scale gives the same labels. This one bounds ρ from below.
+    rho = np.where(has_margin, found.margin, np.fmax(found.quadratic / mass, floors))
+    with np.errstate(over="ignore"):
+        quadratic = found.quadratic / rho / rho
+    outcomes = replace(
+        found,
+        intercept=found.intercept / rho,
+        gap=np.where(has_margin, found.gap / rho, np.inf),
+        quadratic=quadratic,
+        objective=quadratic / 2,
+    )
+    cause = None
+    if (stalled := found.status == Status.STALLED).any():
+        cause = (
+            f"the margin rho is almost zero ({found.margin[stalled].min():.2g}), so nu is too "
+            "small for classes that overlap this much. Raise nu"
+        )
+    scale = problems.spread(1 / rho)
+    scaled = replace(
+        problems, lower=problems.lower * scale[:, None], upper=problems.upper * scale[:, None]
+    )
+    return PairFits(scaled, iterate.scaled(scale), outcomes, 1 / rho, cause)
+
+
+def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:
+    """Find the nearest points of the classes' convex hulls, then certify them in C-form.
+
+    The C-form alone is unbounded when the classes overlap, and shows it only slowly.
+    """
+    count, squared_radius = len(problems.tols), solver.squared_radius()
+    hulls = _nu_form(problems, np.full(count, 2.0), squared_radius)
+    nearest = Iterate.guess(hulls)
+    first = solver.solve(hulls, nearest)
+    margin_bound = float(np.sqrt(max(first.quadratic.min(), 0)) / 2)  # √(βᵀKβ) / Σ|β|
+    if margin_bound <= _LEAST_SEPARATION * np.sqrt(squared_radius):
+        raise ValueError(
+            f"C=inf asks for a hard margin, but the classes overlap, or all but: no margin exceeds "
+            f"{margin_bound:.2g}, beside a data radius of {np.sqrt(squared_radius):.2g}. "
+            "Use a finite C, or scale the features."
+        )
+    iterate = nearest.scaled(problems.spread(2 / first.quadratic))
+    cause, updates_left = None, solver.max_updates
+    if updates_left >= 0:
+        updates_left -= int(first.updates.max())
+    if (unfinished := first.status != Status.CONVERGED).any():
+        updates_left = 0
+        # The iterate separates the classes if ρ exceeds the spread of the slopes about it.
+        if (unfinished & (first.margin <= first.gap / 2)).any():
+            cause = (
+                f"separability is undecided: the budget ended with the margin at most "
+                f"{margin_bound:.2g}. Use a finite C, or raise max_iter or max_time if they are set"
+            )
+    second = solver.solve(problems, iterate, updates_left)
+    status = np.where(unfinished, first.status, second.status)
+    outcomes = replace(second, updates=first.updates + second.updates, status=status)
+    return PairFits(problems, iterate, outcomes, np.full(count, np.inf), cause)
+
+
+def without_rows(problems: Problems, held_out: np.ndarray) -> Problems:
+    """Pin the coefficients of these entries to zero. The solver still keeps their decisions."""
+    kept = ~held_out[:, None]
+    return replace(
+        problems, lower=np.where(kept, problems.lower, 0), upper=np.where(kept, problems.upper, 0)
+    )
+
+
+def held_out_decisions(solver: KernelSolver, fits: PairFits, folds: Indices) -> Floats:
+    """Return each entry's decision under the fit without its fold, which starts from `fits`."""
+    tols = fits.problems.tols
+    problems = replace(fits.problems, tols=np.clip(_LOOSEST_FOLD, tols, _FOLD_SLACK * tols))
+    decisions = fits.iterate.values + problems.spread(fits.outcomes.intercept)
+    for fold in range(N_FOLDS):
+        held_out = folds == fold
+        if solver.control.expired() or not held_out.any():
+            continue
+        iterate = fits.iterate.scaled()
+        outcomes = solver.solve(without_rows(problems, held_out), iterate, fold=True)
+        if np.isfinite(outcomes.gap).all():
+            decisions[held_out] = (iterate.values + problems.spread(outcomes.intercept))[held_out]
+    return decisions

@@ -1,0 +1,87 @@
+"""One against one: where each pair of classes finds its rows, its coefficients and its votes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices, Matrix
+
+# The pairs, and with them the model and a prediction, grow with the square of the classes.
+MOST_CLASSES = 4096
+# Entries solved together. Trades some 70 bytes an entry against idle threads between batches.
+_BATCH_ENTRIES = 500_000
+
+
+@lru_cache(maxsize=8)
+def class_pairs(n_classes: int) -> tuple[Indices, Indices]:
+    """Return the first and the second class of each pair, in the order of `intercept_`."""
+    first, second = np.triu_indices(n_classes, 1)
+    return first, second
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """Some consecutive pairs, end to end. Each has its first class's rows, then its second's."""
+
+    pairs: slice
+    starts: Indices
+    rows: Indices  # Positions among the rows sorted by class.
+    signs: Floats  # +1 in the first class, −1 in the second.
+    outputs: Indices  # The row of `dual_coef_` that holds the entry's coefficient.
+
+
+def pair_batches(class_sizes: Indices) -> Iterator[PairBatch]:
+    """Lay out all pairs of classes of these sizes."""
+    first, second = class_pairs(len(class_sizes))
+    class_starts = np.cumsum(class_sizes) - class_sizes
+    ends = np.cumsum(class_sizes[first] + class_sizes[second])
+    cuts = np.flatnonzero(np.diff((ends - 1) // _BATCH_ENTRIES)) + 1
+    for low, high in zip([0, *cuts], [*cuts, len(first)], strict=True):
+        a, b = first[low:high], second[low:high]
+        classes = np.array([a, b]).T.ravel()
+        sizes = class_sizes[classes]
+        edges = np.concatenate([[0], np.cumsum(sizes)])
+        yield PairBatch(
+            pairs=slice(low, high),
+            starts=edges[::2].copy(),
+            rows=np.arange(edges[-1]) + np.repeat(class_starts[classes] - edges[:-1], sizes),
+            signs=np.repeat(np.tile([1.0, -1.0], len(a)), sizes),
+            outputs=np.repeat(np.array([b - 1, a]).T.ravel(), sizes),
+        )
+
+
+def by_pair(dual_coef: Floats, n_support: NDArray[Any]) -> Matrix:
+    """Rearrange `dual_coef_` as a CSR matrix with a row for each decision."""
+    if len(n_support) <= 2:
+        return sp.csr_matrix(dual_coef)
+    outputs, columns = np.nonzero(dual_coef)
+    k = len(n_support)
+    own = np.repeat(np.arange(k), n_support)[columns]
+    a, b = np.minimum(own, outputs), np.maximum(own, outputs + 1)
+    pairs = a * (2 * k - a - 1) // 2 + (b - a - 1)
+    shape = (k * (k - 1) // 2, dual_coef.shape[1])
+    return sp.csr_matrix((dual_coef[outputs, columns], (pairs, columns)), shape)
+
+
+@lru_cache(maxsize=8)
+def _incidence(n_classes: int) -> Matrix:
+    """Classes by pairs: +1 where the class is the pair's first, −1 where it is the second."""
+    classes = np.concatenate(class_pairs(n_classes))
+    pairs = np.arange(len(classes) // 2)
+    return sp.csr_matrix((np.repeat([1.0, -1.0], len(pairs)), (classes, np.tile(pairs, 2))))
+
+
+def count_votes(first_wins: NDArray[np.bool_], n_classes: int) -> Floats:
+    """Return each class's votes in each row. Class c is the second of c pairs."""
+    return (_incidence(n_classes) @ first_wins.T).T + np.arange(n_classes)
+
+
+def one_vs_rest(decisions: Floats, n_classes: int) -> Floats:
+    """Return the votes, plus summed decisions squashed so that they only break ties."""
+    confidence = (_incidence(n_classes) @ decisions.T).T
+    return count_votes(decisions >= 0, n_classes) + confidence / (3 * (np.abs(confidence) + 1))

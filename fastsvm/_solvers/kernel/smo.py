@@ -1,0 +1,226 @@
+"""The Python face of the one kernel solver: batches of programmes in, solutions out.
+
+Every kernel machine is  min ½cᵀKc − pᵀβ  subject to bounds on β and a fixed Σβ in each of one or
+two groups. A row has one variable β or, in regression, two; its coefficient c is their sum.
+"""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.control import Control
+from fastsvm._core import solvers
+from fastsvm._solvers.kernel.frame import (
+    COMPILED_KERNELS,
+    KernelFunction,
+    choose_frame,
+    without_empty_columns,
+)
+from fastsvm._solvers.kernel.linear_start import linear_start, linear_start_pays
+
+MOST_UPDATES = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Programmes laid end to end: problem k has the entries from starts[k] to starts[k + 1]."""
+
+    starts: Indices
+    rows: Indices  # The training kernel's row for each entry.
+    linear: Floats  # p. This, the bounds and the groups have shape (entries, variables a row).
+    lower: Floats
+    upper: Floats
+    totals: Floats  # Σβ of groups 0 and 1, for each problem.
+    tols: Floats
+    groups: NDArray[np.bool_] | None = None
+    # If given, a problem's tol is relative to its margin ρ, which counts as zero below this.
+    margin_floors: Floats | None = None
+
+    @classmethod
+    def single(
+        cls, linear: Floats, lower: Floats, upper: Floats, tol: float, total: float = 0.0
+    ) -> Self:
+        """Return one programme with one group, over all of the training kernel's rows."""
+        starts, rows = np.array([0, len(linear)]), np.arange(len(linear))
+        totals, tols = np.array([[total, 0.0]]), np.array([tol], dtype=np.float64)
+        return cls(starts, rows, linear, lower, upper, totals, tols)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Repeat one value for each problem into one for each entry."""
+        return np.repeat(values, np.diff(self.starts))
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """A guess at β, with Kc and its error bound at the coefficients `basis` (None for zero)."""
+
+    beta: Floats
+    values: Floats
+    errors: Floats
+    basis: Floats | None = None
+
+    @classmethod
+    def guess(cls, problems: Problems, beta: Floats | None = None) -> Self:
+        """Start at `beta`, which need not be feasible, or at zero."""
+        start = np.zeros(problems.linear.shape)
+        if beta is not None:
+            start[:] = beta.reshape(start.shape)
+        return cls(start, np.zeros(len(start)), np.zeros(len(start)))
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.beta[:, 0] if self.beta.shape[1] == 1 else self.beta.sum(axis=1)
+
+    def scaled(self, factor: float | Floats = 1.0) -> "Iterate":
+        """Return a solution times a positive factor (or one an entry), with no kernel work."""
+        beta = self.beta * np.reshape(factor, (-1, 1))
+        return Iterate(beta, self.values * factor, self.errors * factor, beta.sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """How each problem ended."""
+
+    intercept: Floats  # In the solver's frame.
+    margin: Floats  # ρ: half the second group's multiplier less the first's.
+    gap: Floats
+    quadratic: Floats  # cᵀKc
+    objective: Floats
+    updates: Floats
+    status: Floats
+
+    @classmethod
+    def of(cls, problems: Problems, results: Any) -> Self:
+        """Read the core's row of results for each problem."""
+        first, second, *rest = np.asarray(results, dtype=np.float64).T
+        if problems.groups is None:
+            second = first
+        return cls((first + second) / 2, (second - first) / 2, *rest)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+def cache_bytes(megabytes: float) -> int:
+    """The cache is reserved in one piece, so it must be one that the system can grant."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return int(min(megabytes * 2**20, memory / 2))
+
+
+class Leg(NamedTuple):
+    """Some steps of a path, along which the bounds grow. See csrc/smo/path.hpp."""
+
+    scales: Floats
+    solved_scale: float  # Of the solution that it starts from; zero for a guess.
+    reuse_values: bool
+
+
+class _Settings(NamedTuple):
+    max_updates: int
+    shrinking: bool
+    cache_bytes: int
+    assumed_cache_bytes: int
+    exact_objective: bool = True
+    exact_gap: bool = True
+
+
+class KernelSolver:
+    """Solves programmes on `rows` of X, which is a Gram matrix if there is no `function`."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Matrix,
+        rows: Indices,
+        function: KernelFunction | None,
+        control: Control,
+        balanced: bool = True,
+    ) -> None:
+        self.X, self.rows, self.function, self.control = X, rows, function, control
+        self.max_updates = min(int(estimator.max_iter), MOST_UPDATES)
+        size = cache_bytes(estimator.cache_size)
+        self._settings = _Settings(self.max_updates, bool(estimator.shrinking), size, size)
+        self.frame = None
+        if function is not None:
+            (narrow,) = without_empty_columns(X)
+            # Shifts of renumbered columns could not be taken back out of the intercept.
+            self.frame = choose_frame(narrow, rows, function, balanced and narrow is X)
+            X = narrow
+        self._kernel = solvers.TrainingKernel(X, rows, function, self.frame, control)
+
+    def share(self, threads: int, solvers_at_once: int) -> None:
+        """Prepare for a search, dividing `cache_size` among its threads and its open solvers.
+
+        Decisions assume two threads, so that results are the same for any number.
+        """
+        size = self._settings.cache_bytes
+        size -= solvers_at_once * self._kernel.store_values(size // solvers_at_once, self.control)
+        self._settings = self._settings._replace(
+            cache_bytes=size // threads, assumed_cache_bytes=size // 2
+        )
+
+    def reuse_pays(self, n_rows: int) -> bool:
+        """Say whether a path over a problem of this size should keep its kernel values."""
+        return self._kernel.reuse_pays(n_rows, self._settings.assumed_cache_bytes)
+
+    def linear_guess(
+        self, problems: Problems, target: Floats, epsilon: float | None
+    ) -> Floats | None:
+        """Return coefficients near the optimum from the linear solvers, where those are faster.
+
+        `target` and the result have one value an entry. `epsilon` is None in classification.
+        """
+        sizes = np.diff(problems.starts).tolist()
+        is_linear = self.function is not None and COMPILED_KERNELS[self.function.kind] == "linear"
+        large = [
+            k for k, n in enumerate(sizes) if is_linear and linear_start_pays(n, self.X.shape[1])
+        ]
+        # A limit on pair updates asks to see SMO's own progress.
+        if not large or self.max_updates >= 0:
+            return None
+        guess, upper = np.zeros(len(target)), (problems.upper - problems.lower)[:, 0]
+        for k in large:
+            own = slice(problems.starts[k], problems.starts[k + 1])
+            X, tol = self.X[self.rows[problems.rows[own]]], float(problems.tols[k])
+            start = linear_start(X, target[own], upper[own], epsilon, tol, self.control)
+            guess[own] = 0 if start is None else start
+        return guess
+
+    def squared_radius(self) -> float:
+        """Return the size of a typical K(x, x)."""
+        if self.frame is None or self.function is None:
+            return float(np.median(np.abs(self.X.diagonal()[self.rows])))
+        return self.frame.typical_diagonal(self.function)
+
+    def solve(
+        self,
+        problems: Problems,
+        iterate: Iterate,
+        max_updates: int | None = None,
+        fold: bool = False,
+    ) -> Outcomes:
+        """Move `iterate` to the solutions, in place. A `fold`'s objective may be rough."""
+        updates = self.max_updates if max_updates is None else max_updates
+        settings = self._settings._replace(max_updates=updates, exact_objective=not fold)
+        return Outcomes.of(problems, self._kernel.solve(problems, iterate, settings, self.control))
+
+    def follow(
+        self, problems: Problems, start: Iterate, leg: Leg
+    ) -> list[tuple[Iterate, Outcomes]]:
+        """Solve C-forms with their bounds times each scale in turn.
+
+        An objective may be rough, and a gap may be an upper bound within tol.
+        """
+        out = np.empty((3, len(leg.scales), len(problems.rows)))
+        settings = self._settings._replace(exact_objective=False, exact_gap=False)
+        results = self._kernel.follow(problems, start, leg, out, settings, self.control)
+        steps = np.reshape(results, (len(leg.scales), len(problems.tols), -1))
+        return [
+            (Iterate(beta[:, None], values, errors), Outcomes.of(problems, step))
+            for beta, values, errors, step in zip(*out, steps, strict=True)
+        ]

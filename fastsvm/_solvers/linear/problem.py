@@ -1,0 +1,170 @@
+"""The statement of a linear SVM's training problem, and the form of its solution."""
+
+import math
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.control import Control, Status
+from fastsvm._core import solvers
+
+# The `intercept_scaling` of an intercept without a penalty.
+FREE = math.inf
+# The solvers square products of a feature, a target and a cost, which must stay finite.
+LARGEST_MAGNITUDE = 1e50
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Σ cost × excess, or Σ cost × excess², over rows. See csrc/linear/loss.hpp."""
+
+    target: Floats  # ±1 for a classifier.
+    cost: Floats  # C times the row's weight.
+    epsilon: float | None  # The half-width of a regression's tube; None for a classifier.
+    squared: bool
+
+    def clip(self, beta: Floats) -> Floats:
+        """Return the nearest dual variables that are inside their boxes."""
+        if self.epsilon is None:
+            beta = np.where(beta * self.target > 0, beta, 0.0)
+        cap = np.where(self.cost > 0, np.inf, 0.0) if self.squared else self.cost
+        return np.clip(beta, -cap, cap)
+
+    def best_constant(self) -> float:
+        """Return an intercept with no loss at all if there is one, else a central target."""
+        target = self.target[self.cost > 0]
+        if not len(target):
+            return 0.0
+        low, high = target.min(), target.max()
+        if high - low <= 2 * (self.epsilon or 0.0):
+            return float((low + high) / 2)
+        return 0.0 if self.epsilon is None else float(np.median(target))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One model with `loss`, or one for each class."""
+
+    loss: Loss
+    intercept_scaling: float  # 0 for no intercept; FREE for one without a penalty.
+    l1: bool = False
+    crammer_singer: bool = False
+    n_models: int = 1
+    codes: Indices | None = None  # Each row's class, which then takes the place of loss.target.
+    class_weight: Floats | None = None  # One-vs-rest: a factor on each class in its own problem.
+
+    def loss_of(self, model: int) -> Loss:
+        """Return the loss of one class against the rest."""
+        if self.codes is None or self.class_weight is None:
+            return self.loss
+        own = self.codes == model
+        cost = self.loss.cost * np.where(own, self.class_weight[model], 1.0)
+        return replace(self.loss, target=np.where(own, 1.0, -1.0), cost=cost)
+
+    def cold_start(self, n_features: int, keep_duals: bool = False) -> "Solution":
+        """Return zero weights. One-vs-rest keeps all classes' dual variables only on demand."""
+        models, rows = np.zeros((self.n_models, n_features + 1)), len(self.loss.cost)
+        if self.intercept_scaling == FREE:
+            models[:, -1] = [self.loss_of(k).best_constant() for k in range(self.n_models)]
+        duals = None
+        if self.crammer_singer:
+            duals = np.zeros((rows, self.n_models))
+        elif not self.l1 and (keep_duals or self.n_models == 1):
+            duals = np.zeros((self.n_models, rows))
+        unknown = np.full(1 if self.crammer_singer else self.n_models, np.inf)
+        counts = np.zeros(len(unknown), np.int64)
+        return Solution(models, duals, unknown, unknown.copy(), counts, counts + Status.MAX_ITER)
+
+    def feasible(self, duals: Floats) -> Floats:
+        """Return dual variables near `duals` that obey this problem's bounds."""
+        if not self.crammer_singer:
+            return np.array([self.loss_of(k).clip(beta) for k, beta in enumerate(duals)])
+        own = np.asarray(self.codes)[:, None] == np.arange(self.n_models)
+        cost = self.loss.cost[:, None]
+        masses = np.where(own, 0.0, np.maximum(-duals, 0.0))
+        total = masses.sum(axis=1, keepdims=True)
+        masses *= np.divide(cost, total, out=np.ones_like(total), where=total > cost)
+        return own * np.minimum(total, cost) - masses
+
+
+@dataclass(frozen=True)
+class Options:
+    tol: float  # On the relative duality gap.
+    max_iter: int
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the solver of one subproblem ended."""
+
+    objective: float
+    gap: float  # Relative.
+    n_iter: int
+    status: Status
+
+
+@dataclass
+class Solution:
+    """The models, and for each subproblem the fields of an `Outcome`."""
+
+    models: Floats  # Rows of weights, each followed by its intercept.
+    duals: Floats | None  # Models × rows, or rows × models for Crammer–Singer; None if not kept.
+    objective: Floats
+    gap: Floats
+    n_iter: Indices
+    status: Indices
+    solver: str = ""
+
+    def scoring_models(self) -> Floats:
+        """Return the rows of (coef_, intercept_): one for Crammer–Singer's two of two classes."""
+        return np.diff(self.models, axis=0) if len(self.models) == 2 else self.models
+
+    def record(self, subproblem: int, outcome: Outcome) -> bool:
+        """Note a solver's end. Return False if it was cut short behind the model already here."""
+        self.n_iter[subproblem] += outcome.n_iter
+        self.status[subproblem] = outcome.status
+        if outcome.status != Status.CONVERGED and outcome.objective > self.objective[subproblem]:
+            return False
+        self.objective[subproblem], self.gap[subproblem] = outcome.objective, outcome.gap
+        return True
+
+
+def relative(gap: float, objective: float) -> float:
+    """Return the relative gap. Rounding can make it zero or less, which proves nothing."""
+    if objective == 0:
+        return 0.0  # No objective is lower.
+    return max(gap / objective, sys.float_info.epsilon)
+
+
+def check_magnitude(name: str, largest: float) -> None:
+    if not largest <= LARGEST_MAGNITUDE:
+        raise ValueError(
+            f"{name} reaches the magnitude {largest:.3g}, and a linear SVM cannot be solved in "
+            f"float64 above {LARGEST_MAGNITUDE:g}. Scale it down."
+        )
+
+
+def by_rows(X: Matrix) -> Matrix:
+    """Return `X` with each row contiguous, as the compiled passes need."""
+    return X if sp.issparse(X) or X.strides[1] == X.itemsize else np.ascontiguousarray(X)
+
+
+def column_ranges(X: Matrix, control: Control) -> tuple[Floats, Floats]:
+    """Return the least and the greatest value of each column."""
+    low, high = np.empty(X.shape[1]), np.empty(X.shape[1])
+    solvers.linear_column_ranges(X, low, high, control)
+    return low, high
+
+
+def centre_of(low: Floats, high: Floats) -> Floats | None:
+    """Return the offset to take from columns with these ranges, or None if they need none.
+
+    It is the point of each range nearest to zero. So a wild cell cannot make any entry larger, and
+    a sparse column with an unstored zero stays as it is.
+    """
+    centre = np.clip(0.0, low, high)
+    return centre if centre.any() else None

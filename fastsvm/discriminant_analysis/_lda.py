@@ -1,0 +1,190 @@
+"""Linear discriminant analysis."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from fastsvm._common.arrays import Floats, row_blocks
+from fastsvm._estimator.base import public
+from fastsvm._estimator.inputs import check_X
+from fastsvm._estimator.linear import LinearClassifier
+from fastsvm._solvers.covariance import shrunk, whiten, whiten_rows
+from fastsvm._solvers.moments import Layout, Moments, centred_rows
+from fastsvm.discriminant_analysis._gaussian import (
+    DOCS,
+    GaussianClassifier,
+    Sample,
+    UndeterminedError,
+)
+
+# Up to this many features a covariance matrix is cheap however few the rows are, and keeping it
+# lets partial_fit continue the model.
+_ALWAYS_COVARIANCE = 512
+# A class this near the centre of an axis, relative to the furthest, cannot decide the axis's sign.
+_ON_CENTRE = 1e-6
+
+
+@public(**DOCS)
+class LinearDiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, GaussianClassifier, LinearClassifier
+):
+    """Linear discriminant analysis: Gaussian classes that share one covariance.
+
+    With class means μₖ, priors πₖ and the pooled covariance Σ, a row goes to the class with the
+    highest::
+
+        δₖ(x) = xᵀΣ⁻¹μₖ − ½ μₖᵀΣ⁻¹μₖ + log πₖ
+
+    Directions in which no class varies, as with constant or collinear features, are ignored.
+
+    Parameters
+    ----------
+    {solver}
+    {shrinkage}
+    {priors}
+    n_components : int, default=None
+        The columns that ``transform`` returns: at most, and by default,
+        min(n_classes − 1, n_features).
+    store_covariance : bool, default=False
+        Keep ``covariance_``. Any ``solver`` but "svd" keeps it too.
+    tol : float, default=1e-4
+        Ignore directions in which the standardised features deviate by less than this.
+    {covariance_estimator}
+    unbiased : bool, default=False
+        Divide the pooled scatter by n − K, as textbooks do, instead of n.
+
+    Attributes
+    ----------
+    {classes}
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Σ⁻¹(μₖ − ``xbar_``); with two classes, the second row less the first.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant term of each score.
+    covariance_ : ndarray of shape (n_features, n_features)
+        Σ, if it is kept.
+    xbar_ : ndarray of shape (n_features,)
+        The mean of the class means, weighted by the priors.
+    scalings_ : ndarray of shape (n_features, rank)
+        The discriminant axes, scaled to unit variance within the classes. On each, the first
+        class off the centre lies on the negative side.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each axis's share of the variance between the classes.
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import LinearDiscriminantAnalysis
+    >>> model = LinearDiscriminantAnalysis().fit([[0], [2], [4], [6]], ["a", "a", "b", "b"])
+    >>> model.predict([[2.9], [3.1]]).tolist()
+    ['a', 'b']
+    >>> model.transform([[5]])
+    array([[2.]])
+    """
+
+    _layout = "pooled"
+    _solvers = ("svd", "lsqr", "eigen")
+    _derived = (
+        "coef_",
+        "intercept_",
+        "covariance_",
+        "xbar_",
+        "scalings_",
+        "explained_variance_ratio_",
+        "_n_features_out",
+    )
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: ArrayLike | None = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+        covariance_estimator: Any = None,
+        *,
+        unbiased: bool = False,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+        self.covariance_estimator = covariance_estimator
+        self.unbiased = unbiased
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return each class's log-probability up to a constant; for two classes, the log-odds."""
+        self._check_determined()
+        return super().decision_function(X)
+
+    def transform(self, X: Any) -> Floats:
+        """Project rows onto the axes that best separate the classes."""
+        self._check_determined()
+        X, axes = check_X(self, X, accept_sparse=False), self.scalings_[:, : self._n_features_out]
+        return np.concatenate([(X[rows] - self.xbar_) @ axes for rows in row_blocks(*X.shape)])
+
+    def _keeps_covariance(self) -> bool:
+        return self.store_covariance or self.solver != "svd"
+
+    def _layout_for(self, sample: Sample) -> Layout:
+        wide = sample.X.shape[1] > max(np.count_nonzero(sample.weights), _ALWAYS_COVARIANCE)
+        return "diagonal" if wide and not (self.shrinkage or self._needs_rows()) else "pooled"
+
+    def _derive(self, moments: Moments, sample: Sample | None) -> None:
+        most = min(len(self.classes_) - 1, moments.means.shape[1])
+        if (self.n_components or 0) > most:
+            raise ValueError(
+                "n_components cannot be larger than min(n_features, n_classes - 1), which is "
+                f"{most}; got {self.n_components}."
+            )
+        basis = self._whitening_basis(moments, sample)
+        seen = moments.counts > 0
+        shares = self.priors_ * seen / (self.priors_ @ seen)
+        self.xbar_ = shares @ moments.means
+        centres = ((moments.means - self.xbar_) * seen[:, None]) @ basis
+        coef = centres @ basis.T
+        intercept = self._log_priors() - np.sum(centres**2, axis=1) / 2 - coef @ self.xbar_
+        if len(coef) == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        self.coef_, self.intercept_ = coef, intercept
+        self._find_axes(basis, centres, shares, most)
+
+    def _whitening_basis(self, moments: Moments, sample: Sample | None) -> Floats:
+        """Return W with WᵀΣW = I, and keep Σ if asked to."""
+        n_means = int(np.count_nonzero(moments.counts))
+        divisor = self._divisor(moments.counts.sum(), n_means, "all")
+        if sample is not None and moments.scatter.ndim == 1:
+            rows = centred_rows(sample.X, sample.codes, sample.weights / divisor, moments.means)
+            basis = whiten_rows(rows, self.tol)
+            if self._keeps_covariance():
+                self.covariance_ = rows.T @ rows
+        else:
+            if sample is not None and self._needs_rows():
+                covariance = sum(self._scatters_from_rows(sample), np.zeros(1)) / divisor
+            else:
+                covariance = shrunk(moments.scatter / divisor, self.shrinkage or 0)
+            basis = whiten(covariance, 0 if self.shrinkage else self.tol).basis
+            if self._keeps_covariance():
+                self.covariance_ = covariance
+        if not basis.size:
+            raise UndeterminedError(
+                "No feature varies within any class, so there is no covariance to estimate. The "
+                "number of samples must be more than the number of classes, and tol below 1."
+            )
+        return basis
+
+    def _find_axes(self, basis: Floats, centres: Floats, shares: Floats, most: int) -> None:
+        """Find the principal axes of the whitened class means."""
+        _, spreads, axes = linalg.svd(np.sqrt(shares)[:, None] * centres, full_matrices=False)
+        rank = min(most, int(np.count_nonzero(spreads > self.tol * spreads[0])))
+        places = centres @ axes[:rank].T
+        decider = np.argmax(np.abs(places) > _ON_CENTRE * np.abs(places).max(axis=0), axis=0)
+        self.scalings_ = basis @ axes[:rank].T * -np.sign(places[decider, np.arange(rank)])
+        self._n_features_out = min(rank, self.n_components or most)
+        ratios = spreads**2 / (np.sum(spreads**2) or 1)
+        self.explained_variance_ratio_ = ratios[: self.n_components or most]

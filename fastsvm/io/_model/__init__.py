@@ -1,0 +1,1 @@
+"""fastsvm's own model file."""

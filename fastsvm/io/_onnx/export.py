@@ -1,0 +1,151 @@
+"""Export to ONNX, checked against the model. Only this module works without the `onnx` extra."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from fastsvm._common.arrays import dense, row_blocks
+from fastsvm.io._model.checks import ESTIMATORS
+
+# The oldest opsets that all supported versions of skl2onnx and onnxruntime cover well.
+_OPSETS = {"": 18, "ai.onnx.ml": 3}
+# The allowed difference, relative to an output's largest value. Our part of a graph is float64,
+# but the steps before it round in the input's type, and not as NumPy does.
+_TOLERANCES = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-6}
+# Rows checked at a time, since a graph holds the kernel values of all its rows at once.
+_BATCH_ROWS = 256
+# Fewer, if they are so wide that they would have more entries than this.
+_BATCH_ENTRIES = 1 << 22
+
+
+def register_onnx_converters() -> None:
+    """Tell skl2onnx about fastsvm's estimators, for those who call skl2onnx themselves.
+
+    `to_onnx` does this, and also checks the result.
+    """
+    try:
+        import onnxruntime  # noqa: F401
+        import skl2onnx  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "ONNX export needs onnxruntime, skl2onnx and a scikit-learn that skl2onnx supports. "
+            f"Install fastsvm with its `onnx` extra. The cause: {error}"
+        ) from error
+    from fastsvm.io._onnx.converters import register
+
+    register()
+
+
+def to_onnx(model: Any, X_sample: Any) -> Any:
+    """Convert a fitted estimator, or a Pipeline that holds one, to a checked ONNX graph.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        Other steps of a pipeline need a converter in skl2onnx.
+    X_sample : array-like or sparse matrix of shape (n_samples, n_features)
+        Rows on which onnxruntime must agree with the model. The graph's input, "X", is float32 if
+        they are, else float64. A DataFrame for a pipeline that starts with a ColumnTransformer
+        gives one input a column instead.
+
+    Returns
+    -------
+    onnx.ModelProto
+        A regressor's output is "variable". The others have "label", then "probabilities" if the
+        model has ``predict_proba``, and otherwise "scores", which is ``decision_function``.
+
+    Raises
+    ------
+    ValueError
+        If the kernel is a callable, or the graph and the model disagree on the sample.
+    """
+    register_onnx_converters()
+    import skl2onnx
+
+    steps = list(_steps(model))
+    by_name = hasattr(X_sample, "iloc") and isinstance(steps[0], ColumnTransformer)
+    if sp.issparse(X_sample):
+        X_sample = X_sample.tocsr()
+    elif not hasattr(X_sample, "columns"):
+        X_sample = np.asarray(X_sample)
+    if len(X_sample.shape) != 2 or X_sample.shape[0] == 0:
+        raise ValueError(f"X_sample must be 2-D with at least one row; got shape {X_sample.shape}.")
+    expected = _expected_outputs(model, X_sample)
+
+    options = {id(step): {"transform": True} for step in steps[:-1] if _is_ours(step)}
+    if is_classifier(steps[-1]) and not _is_ours(steps[-1]):
+        options[id(steps[-1])] = {"zipmap": False}
+    first_row = X_sample[:1] if by_name else _as_tensor(X_sample[:1])
+    # skl2onnx cannot take a step that is "passthrough".
+    flat = make_pipeline(*steps) if len(steps) > 1 else steps[0]
+    graph = skl2onnx.to_onnx(
+        flat, first_row, name=type(model).__name__, options=options, target_opset=_OPSETS
+    )
+    for (method, wanted), got in zip(expected, _run(graph, X_sample, by_name), strict=False):
+        _compare(method, wanted, got)
+    return graph
+
+
+def _is_ours(step: Any) -> bool:
+    return type(step) in ESTIMATORS.values()
+
+
+def _steps(model: Any) -> Iterator[Any]:
+    if not isinstance(model, Pipeline):
+        yield model
+        return
+    for _, step in model.steps:
+        if step not in (None, "passthrough"):
+            yield from _steps(step)
+
+
+def _expected_outputs(model: Any, X: Any) -> list[tuple[str, NDArray[Any]]]:
+    """Return the methods that the graph's outputs stand for, in order, with their results."""
+    methods = ["predict" if hasattr(model, "predict") else "transform"]
+    methods += [name for name in ("predict_proba", "decision_function") if hasattr(model, name)]
+    return [(name, np.asarray(getattr(model, name)(X))) for name in methods[:2]]
+
+
+def _as_tensor(rows: Any) -> NDArray[Any]:
+    rows = dense(rows)
+    return rows if rows.dtype == np.float32 else rows.astype(np.float64)
+
+
+def _run(graph: Any, X: Any, by_name: bool) -> list[NDArray[Any]]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(
+        graph.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    names, results = [entry.name for entry in session.get_inputs()], []
+    n_rows, width = X.shape
+    for rows in row_blocks(n_rows, width, min(_BATCH_ENTRIES, _BATCH_ROWS * width)):
+        batch = X[rows]
+        tensors = (
+            [batch[[name]].to_numpy() for name in X.columns] if by_name else [_as_tensor(batch)]
+        )
+        results.append(session.run(None, dict(zip(names, tensors, strict=True))))
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+def _compare(method: str, wanted: NDArray[Any], got: NDArray[Any]) -> None:
+    wanted, got = wanted.reshape(len(wanted), -1), got.reshape(len(got), -1)
+    if wanted.shape != got.shape:
+        raise ValueError(f"The ONNX graph gives shape {got.shape}, but {method} {wanted.shape}.")
+    if got.dtype in _TOLERANCES:
+        wrong = ~(np.abs(got - wanted) <= _TOLERANCES[got.dtype] * np.abs(wanted).max())
+    else:
+        wrong = got != wanted
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"The ONNX graph disagrees with {method} on {wrong.any(axis=1).sum()} of {len(got)} "
+            f"sample rows; on row {row} it gives {got[row, column]} for {wanted[row, column]}. "
+            "If the sample is float32, pass it as float64 to get a float64 graph."
+        )

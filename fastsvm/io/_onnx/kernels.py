@@ -1,0 +1,152 @@
+"""Kernel machines as ONNX's plain operators. Its SVM nodes are float32, and lack several cases."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastsvm._solvers.calibration import _LEAST_PROBABILITY
+from fastsvm._solvers.kernel.pairs import class_pairs
+from fastsvm.io._onnx.graph import Graph, compact_form
+
+
+def decisions(graph: Graph, x: str, model: Any) -> str:
+    """Return a column for each subproblem, signed as `dual_coef_` is."""
+    if model._kernel == "callable":
+        raise ValueError("A callable kernel is Python code, which an ONNX graph cannot hold.")
+    if model._kernel == "linear":
+        sums = graph.products(x, model._coef)
+    elif len(model.support_):
+        sums = _expand(graph, _kernel_values(graph, x, model), model)
+    else:
+        sums = graph.op("Mul", graph.columns(x, [0]), 0.0)
+    return graph.op("Add", sums, model.intercept_)
+
+
+def _kernel_values(graph: Graph, x: str, model: Any) -> str:
+    if model._kernel == "precomputed":
+        return graph.columns(x, model.support_)
+    vectors, gamma = compact_form(model.support_vectors_), model._gamma
+    if model._kernel == "laplacian":
+        return graph.op("Exp", graph.op("Mul", _absolute_distances(graph, x, vectors), -gamma))
+    if model._kernel == "rbf":
+        return graph.op("Exp", graph.op("Min", _rbf_exponents(graph, x, vectors, gamma), 0.0))
+    # γ goes into the constants: onnxruntime would fuse a factor after a product, in float32.
+    inner = graph.op("Add", graph.products(x, gamma * vectors), model._coef0)
+    if model._kernel == "sigmoid":
+        return graph.op("Tanh", inner)
+    return graph.op("Pow", inner, float(model._degree))
+
+
+def _rbf_exponents(graph: Graph, x: str, vectors: Any, gamma: float) -> str:
+    """Return −γ‖x − z‖² from products, about a centre so that an offset cancels no digits."""
+    centre = np.zeros(vectors.shape[1])
+    if sp.issparse(vectors):
+        # Shifting only the columns that are mostly stored keeps the matrix sparse.
+        crowded = np.flatnonzero(2 * vectors.getnnz(axis=0) > vectors.shape[0])
+        centre[crowded] = np.median(vectors[:, crowded].toarray(), axis=0)
+        vectors = vectors - sp.csr_matrix(np.ones((vectors.shape[0], 1))) @ sp.csr_matrix(centre)
+        squares = np.ravel(vectors.power(2).sum(axis=1))
+    else:
+        centre = np.median(vectors, axis=0)
+        vectors = vectors - centre
+        squares = np.square(vectors).sum(axis=1)
+    x = graph.op("Sub", x, centre)
+    partial = graph.op("Sub", graph.products(x, 2 * gamma * vectors), gamma * squares)
+    return graph.op("Sub", partial, graph.op("Mul", graph.squares(x), gamma))
+
+
+def _absolute_distances(graph: Graph, x: str, vectors: Any) -> str:
+    if not sp.issparse(vectors):
+        return graph.map_rows(
+            x, lambda g, row: g.sum(g.op("Abs", g.op("Sub", vectors, row)), keep=False)
+        )
+
+    def beyond_norm(g: Graph, at: str) -> str:
+        return g.op("Sub", g.op("Abs", g.op("Sub", at, vectors.data)), g.op("Abs", at))
+
+    norms = graph.sum(graph.op("Abs", x))
+    return graph.op("Add", graph.sum_over_entries(x, vectors, beyond_norm), norms)
+
+
+def _expand(graph: Graph, values: str, model: Any) -> str:
+    """Sum each class's kernel values against each rival, then add up the halves of each pair."""
+    coefficients, k = model._coefficients(), len(model.n_support_)
+    if k <= 2:
+        return graph.products(values, coefficients)
+    halves = []
+    for own in np.split(np.arange(len(model.support_)), np.cumsum(model.n_support_)[:-1]):
+        # A class without support vectors takes one of weight zero: runtimes mishandle empty axes.
+        weights = coefficients[:, own] if len(own) else np.zeros((k - 1, 1))
+        halves.append(graph.products(graph.columns(values, own if len(own) else [0]), weights))
+    table, (first, second) = graph.op("Concat", *halves, axis=1), class_pairs(k)
+    places = first * (k - 1) + second - 1, second * (k - 1) + first
+    return graph.op("Add", *(graph.columns(table, place) for place in places))
+
+
+def _square_table(graph: Graph, upper: str, lower: str, k: int) -> str:
+    """Return k × k matrices: pair (i, j) of `upper` at [i, j], of `lower` at [j, i], else zero."""
+    first, second = class_pairs(k)
+    places = np.zeros((k, k), np.int64)
+    places[first, second] = 1 + np.arange(len(first))
+    places[second, first] = 1 + len(first) + np.arange(len(first))
+    zero = graph.op("Mul", graph.columns(upper, [0]), 0.0)
+    return graph.columns(graph.op("Concat", zero, upper, lower, axis=1), places)
+
+
+def _votes(graph: Graph, pairs: str, comparison: str, k: int) -> str:
+    wins = graph.op("Where", graph.op(comparison, pairs, 0.0), 1.0, 0.0)
+    return graph.sum(_square_table(graph, wins, graph.op("Sub", 1.0, wins), k), 2, keep=False)
+
+
+def _one_vs_rest(graph: Graph, pairs: str, k: int) -> str:
+    confidence = graph.sum(_square_table(graph, pairs, graph.op("Neg", pairs), k), 2, keep=False)
+    bound = graph.op("Mul", graph.op("Add", graph.op("Abs", confidence), 1.0), 3.0)
+    votes = _votes(graph, pairs, "GreaterOrEqual", k)
+    return graph.op("Add", votes, graph.op("Div", confidence, bound))
+
+
+def winners(graph: Graph, pairs: str, model: Any) -> str:
+    """Return each row's position in `classes_`."""
+    k = len(model.classes_)
+    if k == 2:
+        return graph.indicator(graph.op("GreaterOrEqual", pairs, 0.0))
+    if model.break_ties:
+        return graph.argmax(_one_vs_rest(graph, pairs, k))
+    order = np.arange(k) if model._tie_order is None else model._tie_order
+    votes = graph.columns(_votes(graph, pairs, "Greater", k), order)
+    return graph.op("Gather", order, graph.argmax(votes))
+
+
+def scores(graph: Graph, pairs: str, model: Any) -> str:
+    """Return what `decision_function` does."""
+    k = len(model.classes_)
+    plain = k == 2 or model.decision_function_shape == "ovo"
+    return pairs if plain else _one_vs_rest(graph, pairs, k)
+
+
+def probabilities(graph: Graph, pairs: str, model: Any) -> str:
+    """Return what `predict_proba` does: see `fastsvm._solvers.calibration.couple`."""
+    k, slopes = len(model.classes_), -model._orientation() * model.probA_
+    first = graph.op("Sigmoid", graph.op("Sub", graph.op("Mul", pairs, slopes), model.probB_))
+    first = graph.op("Min", graph.op("Max", first, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+    second = graph.op("Sub", 1.0, first)
+    if k == 2:
+        return graph.op("Concat", first, second, axis=1)
+    r = _square_table(graph, first, second, k)
+    diagonal = graph.op("Mul", graph.squares(r), np.eye(k))
+    cross = graph.op("Mul", r, graph.op("Transpose", r, perm=[0, 2, 1]))
+    system = graph.op("Add", graph.op("Sub", diagonal, cross), 1.0)
+    return graph.normalised(graph.op("Max", _solve_for_ones(graph, system, k), 0.0))
+
+
+def _solve_for_ones(graph: Graph, system: str, k: int) -> str:
+    """Solve positive definite systems, which need no pivoting, by Gauss–Jordan elimination."""
+    table = graph.op("Pad", system, [0, 0, 0, 0, 0, 1], 1.0)
+    for step in range(k):
+        row = graph.op("Gather", table, [step], axis=1)
+        row = graph.op("Div", row, graph.op("Gather", row, [step], axis=2))
+        # One less on the pivot's own row leaves it scaled, instead of cleared.
+        factors = graph.op("Sub", graph.op("Gather", table, [step], axis=2), np.eye(k)[:, [step]])
+        table = graph.op("Sub", table, graph.op("Mul", factors, row))
+    return graph.op("Gather", table, k, axis=2)

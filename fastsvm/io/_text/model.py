@@ -1,0 +1,158 @@
+"""Kernel machines to and from LIBSVM's model files."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastsvm._core._fastsvm_text import LARGEST_INDEX
+from fastsvm.io._files import FilePath
+from fastsvm.io._text.data import numeric_labels
+from fastsvm.io._text.model_format import CLASSIFIER_TYPES, KERNEL_ARGUMENTS, SVM_TYPES, LibsvmModel
+from fastsvm.io._text.rows import check_columns
+from fastsvm.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+MACHINES: dict[str, Any] = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
+KERNELS = {name: "poly" if name == "polynomial" else name for name in KERNEL_ARGUMENTS}
+
+
+def read_libsvm_model(
+    path: FilePath, n_features: int | None = None, zero_based: bool = False
+) -> Any:
+    """Read a model file that svm-train, or `write_libsvm_model`, wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. The extensions .gz, .bz2 and .xz select a decompressor.
+    n_features : int, default=None
+        The width of the rows to predict (for a precomputed kernel, the number of training rows).
+        By default the largest index in the file decides.
+    zero_based : bool, default=False
+        Whether the first column has index 0 rather than 1.
+
+    Returns
+    -------
+    SVC, NuSVC, OneClassSVM, SVR or NuSVR
+        Ready to predict. ``classes_`` is sorted, and tied votes follow the file's label order.
+        The file has no record of training: ``C``, ``nu`` and ``epsilon`` are the defaults,
+        ``support_`` counts the file's vectors, and there is no certificate.
+
+    Raises
+    ------
+    ValueError
+        With the file, the line and the cause, if the file is malformed.
+    """
+    columns = check_columns("read_libsvm_model", zero_based, n_features)
+    return to_estimator(LibsvmModel.read(path, columns), n_features)
+
+
+def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -> None:
+    """Write a fitted kernel machine for svm-predict, losing no digit.
+
+    Parameters
+    ----------
+    model : SVC, NuSVC, OneClassSVM, SVR, NuSVR or SVCCV
+    path : str or path
+        The file, which is replaced whole or not at all.
+    zero_based : bool, default=False
+        Whether the first column gets index 0 rather than 1.
+
+    Raises
+    ------
+    ValueError
+        For what the format cannot hold: labels other than 32-bit integers, a Laplacian or
+        callable kernel, and ``break_ties=True``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from fastsvm import SVC
+    >>> from fastsvm.io import read_libsvm_model, write_libsvm_model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "svc.model")
+    ...     write_libsvm_model(SVC().fit([[0], [1]], [3, 7]), path)
+    ...     read_libsvm_model(path).predict([[0.9]])
+    array([7])
+    """
+    columns = check_columns("write_libsvm_model", zero_based)
+    from_estimator(getattr(model, "best_estimator_", model)).write(path, columns)
+
+
+def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
+    model = MACHINES[stored.svm_type](kernel=KERNELS[stored.kernel_type], **stored.arguments)
+    model._kernel, model._gamma = model.kernel, stored.arguments.get("gamma", 0.0)
+    model._coef0, model._degree = model.coef0, model.degree
+    orientation = 1.0
+    if stored.labels is not None:
+        order = np.argsort(stored.labels)
+        stored = stored.reordered(order)
+        model.classes_, model.probability = stored.labels, stored.sigmoids is not None
+        model.probA_, model.probB_ = (
+            np.empty((2, 0)) if stored.sigmoids is None else stored.sigmoids
+        )
+        if np.any(np.diff(order) < 0):
+            model._tie_order = np.argsort(order)
+        orientation = model._orientation()
+    model.n_support_ = stored.sizes.astype(np.int32)
+    weights = orientation * stored.coefficients, -orientation * stored.rho
+    if model.kernel == "precomputed":
+        model.support_ = stored.vectors[:, 0].astype(np.int32) - 1
+        needed = int(model.support_.max(initial=0)) + 1
+        if n_features is not None and n_features < needed:
+            raise ValueError(f"The model uses training row {needed}, beyond {n_features=}.")
+        model.n_features_in_ = n_features or needed
+        model._set_expansion(np.empty((0, 0)), *weights)
+    else:
+        model.support_ = np.arange(stored.vectors.shape[0], dtype=np.int32)
+        model.n_features_in_ = width = n_features or max(1, stored.vectors.shape[1])
+        vectors = stored.vectors.copy()
+        vectors.resize(vectors.shape[0], width)
+        model._set_expansion(vectors, *weights)
+    if stored.svm_type == "one_class":
+        model.offset_ = -model.intercept_
+    return model
+
+
+def from_estimator(model: Any) -> LibsvmModel:
+    svm_type = next((name for name, kind in MACHINES.items() if isinstance(model, kind)), None)
+    if svm_type is None:
+        raise TypeError(
+            "A LIBSVM model file holds a fitted SVC, NuSVC, OneClassSVM, SVR or NuSVR of "
+            f"fastsvm's, not a {type(model).__name__}. Use fastsvm.io.save or pickle."
+        )
+    check_is_fitted(model)
+    kernel_type = next((name for name, ours in KERNELS.items() if ours == model._kernel), None)
+    if kernel_type is None:
+        remedy = "pickle" if model._kernel == "callable" else "fastsvm.io.save"
+        raise ValueError(f"LIBSVM has no {model._kernel} kernel. Use {remedy} for this model.")
+    stored = LibsvmModel(
+        svm_type,
+        kernel_type,
+        {name: getattr(model, f"_{name}") for name in KERNEL_ARGUMENTS[kernel_type]},
+        model.support_[:, None] + 1.0 if kernel_type == "precomputed" else model.support_vectors_,
+        model._coefficients(),
+        -model.intercept_,
+        model.n_support_,
+    )
+    return _with_classes(stored, model) if svm_type in CLASSIFIER_TYPES else stored
+
+
+def _with_classes(stored: LibsvmModel, model: Any) -> LibsvmModel:
+    labels = numeric_labels(model.classes_, "classes_")
+    if np.any((labels != np.floor(labels)) | (labels > LARGEST_INDEX) | (labels < -(2**31))):
+        raise ValueError(f"A LIBSVM model holds only 32-bit integer labels; got {model.classes_}.")
+    if model.break_ties and len(labels) > 2:
+        raise ValueError(
+            "A LIBSVM model cannot hold break_ties=True: tied votes go to the first label. Call "
+            "set_params(break_ties=False) to accept that."
+        )
+    stored = replace(
+        stored,
+        coefficients=model._orientation() * stored.coefficients,
+        rho=model._orientation() * stored.rho,
+        labels=labels.astype(np.int64),
+        sigmoids=np.array([model.probA_, model.probB_]) if len(model.probA_) else None,
+    )
+    return stored if model._tie_order is None else stored.reordered(model._tie_order)

@@ -1,0 +1,6 @@
+"""Linear classifiers, under the name that scikit-learn gives their module."""
+
+from fastsvm.linear_model._least_squares import LeastSquaresClassifier
+from fastsvm.linear_model._logistic import LogisticRegression
+
+__all__ = ["LeastSquaresClassifier", "LogisticRegression"]

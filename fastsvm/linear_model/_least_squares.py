@@ -1,0 +1,187 @@
+"""Classification by linear regression on class indicators."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, lsqr
+from sklearn.utils import Tags
+
+from fastsvm._common import arguments as rule
+from fastsvm._common.arrays import Floats, Labels, Matrix
+from fastsvm._estimator.base import atomic, public
+from fastsvm._estimator.certify import warn_unconverged
+from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.linear import LinearClassifier
+from fastsvm._solvers.covariance import whiten
+from fastsvm._solvers.moments import Moments, centred_rows, class_moments, shift_full_columns
+
+# Up to this many features the d × d scatter is cheap, whatever the rows are like.
+_ALWAYS_SCATTER = 1024
+# LSQR's relative tolerance, and its bound on iterations for each row or column, if fewer.
+_LSQR_TOL, _LSQR_SWEEPS = 1e-11, 10
+# LSQR sees no column this many times longer or shorter than the median one. Full scaling would
+# converge sooner, but choose another solution where there are many.
+_WIDEST_SCALE = 1e3
+
+
+@public()
+class LeastSquaresClassifier(LinearClassifier):
+    """One linear fit to each class's indicator; a row goes to the class with the highest fit.
+
+    With sample weights sᵢ, class k's coefficients and intercept minimise::
+
+        Σ sᵢ ([yᵢ = k] − wₖᵀxᵢ − bₖ)²  +  alpha ‖wₖ‖²
+
+    If many do, as with collinear features, the shortest wₖ is taken. A class that lies between
+    two others can be masked, and never predicted; LDA costs the same and does not have this fault.
+
+    Parameters
+    ----------
+    alpha : float, default=0.0
+        The ridge penalty. The intercept is not penalised.
+    fit_intercept : bool, default=True
+        Whether the fits have an intercept.
+    {class_weight}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The wₖ; with two classes w₁ − w₀, which is the fit to targets of ±1.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The bₖ, likewise.
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import LeastSquaresClassifier
+    >>> model = LeastSquaresClassifier().fit([[0], [1], [2], [3]], ["a", "a", "b", "b"])
+    >>> model.coef_.round(2), model.predict([[1.4], [1.6]]).tolist()
+    (array([[0.8]]), ['a', 'b'])
+    """
+
+    def __init__(
+        self, alpha: float = 0.0, *, fit_intercept: bool = True, class_weight: Any = None
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit dense or sparse rows. A row of weight k counts as k copies."""
+        rule.check_arguments(self, {"alpha": rule.NON_NEGATIVE})
+        X, y = check_X_y(self, X, y)
+        labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
+        if not labels.weights.any():
+            raise ValueError(f"class_weight is zero for every class; got {self.class_weight!r}.")
+        d = X.shape[1]
+        if d <= _ALWAYS_SCATTER or d * d <= X.size:
+            moments = class_moments(X, labels.codes, labels.weights, len(labels.classes), "pooled")
+            self._fit_moments(labels.classes, moments)
+        else:
+            self._fit_wide(X, labels)
+        return self
+
+    def _fit_moments(self, classes: NDArray[Any], moments: Moments) -> None:
+        """Solve the normal equations from pooled moments."""
+        moments.check_range(underflow=not self.alpha)
+        counts, means = moments.counts, moments.means
+        # Differences from one mean keep a constant feature exactly 0.
+        first = means[counts.argmax()]
+        centre = (first + counts @ (means - first) / counts.sum()) * self.fit_intercept
+        sums = counts[:, None] * (means - centre)
+        gram = moments.scatter + (means - centre).T @ sums
+        gram.flat[:: len(gram) + 1] += self.alpha
+        split = whiten(gram, 0)
+        coef = split.basis @ (split.basis.T @ (sums.T @ _targets(len(classes))))
+        if split.null.size:
+            null = linalg.qr(split.null, mode="economic")[0]
+            coef -= null @ (null.T @ coef)
+        self._store(classes, counts, coef, centre)
+
+    def _fit_wide(self, X: Matrix, labels: Labels) -> None:
+        """Solve without a d × d matrix."""
+        kept, n_classes = np.flatnonzero(labels.weights), len(labels.classes)
+        X, codes, weights = X[kept], labels.codes[kept], labels.weights[kept]
+        overall = class_moments(X, np.zeros_like(codes), weights, 1, "diagonal")
+        overall.check_range(underflow=not self.alpha)
+        centre = overall.means[0] * self.fit_intercept
+        targets = _targets(n_classes)[codes]
+        targets -= np.average(targets, axis=0, weights=weights) * self.fit_intercept
+        targets *= np.sqrt(weights)[:, None]
+        if sp.issparse(X):
+            squares = overall.scatter + weights.sum() * (overall.means[0] - centre) ** 2
+            rows = _centred_operator(X, weights, centre)
+            coef = _ridge_by_lsqr(rows, squares, targets, self.alpha)
+        else:
+            rows = centred_rows(X, np.zeros_like(codes), weights, centre[None])
+            coef = _ridge_by_svd(rows, targets, self.alpha)
+        counts = np.bincount(codes, weights, n_classes).astype(np.float64)
+        self._store(labels.classes, counts, coef, centre)
+
+    def _store(self, classes: NDArray[Any], counts: Floats, coef: Floats, centre: Floats) -> None:
+        mean_targets = counts / counts.sum() @ _targets(len(classes)) * self.fit_intercept
+        self.classes_ = classes
+        self.coef_ = np.ascontiguousarray(coef.T)
+        self.intercept_ = mean_targets - centre @ coef
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _targets(n_classes: int) -> Floats:
+    """Return, a class to a row, what each fit aims at."""
+    return np.array([[-1.0], [1.0]]) if n_classes == 2 else np.eye(n_classes)
+
+
+def _ridge_by_svd(rows: Floats, targets: Floats, alpha: float) -> Floats:
+    right, values, left = linalg.svd(rows.T, full_matrices=False, overwrite_a=True)
+    kept = values > np.finfo(np.float64).eps * max(rows.shape) * values[0]
+    gains = 1 / (values[kept] + alpha / values[kept])
+    return right[:, kept] @ (gains[:, None] * (left[kept] @ targets))
+
+
+def _centred_operator(X: Matrix, weights: Floats, centre: Floats) -> LinearOperator:
+    """Return the sparse rows less `centre`, each times √weight, without densifying them."""
+    X, origin = shift_full_columns(X)
+    roots, shift = np.sqrt(weights), centre - origin
+    return LinearOperator(
+        X.shape,
+        matvec=lambda w: roots * (X @ w - np.sum(shift * w)),
+        rmatvec=lambda r: X.T @ (roots * r) - shift * np.sum(roots * r),
+        dtype=np.float64,
+    )
+
+
+def _ridge_by_lsqr(rows: LinearOperator, squares: Floats, targets: Floats, alpha: float) -> Floats:
+    """Solve for each column of `targets`, given the squared length of each column of `rows`."""
+    (n, d), lengths = rows.shape, np.sqrt(squares + alpha)
+    unit, varying = np.zeros(d), squares > 0
+    if varying.any():
+        relative = lengths[varying] / np.median(lengths[varying])
+        unit[varying] = relative.clip(1 / _WIDEST_SCALE, _WIDEST_SCALE) / lengths[varying]
+    damping = np.sqrt(alpha) * unit
+    system = LinearOperator(
+        (n + d, d),
+        matvec=lambda z: np.concatenate([rows.matvec(unit * z), damping * z]),
+        rmatvec=lambda r: unit * rows.rmatvec(r[:n]) + damping * r[n:],
+        dtype=np.float64,
+    )
+    most = _LSQR_SWEEPS * min(n, d) + 100
+    runs = [
+        lsqr(system, np.pad(target, (0, d)), 0, _LSQR_TOL, _LSQR_TOL, conlim=0, iter_lim=most)
+        for target in targets.T
+    ]
+    if any(run[2] >= most for run in runs):
+        warn_unconverged(
+            f"LeastSquaresClassifier stopped short of the solution after {most} iterations. The "
+            "problem is ill-conditioned: raise alpha, or scale the features."
+        )
+    return unit[:, None] * np.column_stack([run[0] for run in runs])

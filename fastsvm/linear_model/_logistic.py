@@ -1,0 +1,231 @@
+"""Logistic regression with L2, L1 or elastic-net penalties, or none."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
+
+from fastsvm._common import arguments as rule
+from fastsvm._common.arrays import Floats, Matrix, dense
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import atomic, public
+from fastsvm._estimator.certify import certify, warn_unconverged
+from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.linear import LinearClassifier, SoftmaxMixin, SparseCoefMixin
+from fastsvm._solvers.logistic.loss import Rows, Shard
+from fastsvm._solvers.logistic.objective import Problem
+from fastsvm._solvers.logistic.solve import solve
+
+_RULES = {
+    "penalty": rule.one_of("l1", "l2", "elasticnet", "deprecated") | rule.NONE,
+    "C": rule.real(0, ends="(]"),
+    "alpha": rule.NONE | rule.NON_NEGATIVE,
+    "l1_ratio": rule.NONE | rule.real(0, 1, "[]"),
+    "dual": rule.BOOLEAN,
+    "tol": rule.NON_NEGATIVE,
+    "intercept_scaling": rule.POSITIVE,
+    "solver": rule.one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+    "max_iter": rule.integer(0),
+}
+
+
+@public()
+class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
+    """Logistic regression: a sigmoid for two classes, a softmax for more.
+
+    With sample weights sᵢ and ρ = ``l1_ratio``, it minimises::
+
+        C Σ sᵢ · −log p(yᵢ | xᵢ)  +  ½ (1 − ρ) ‖W‖²  +  ρ ‖W‖₁
+
+    where p comes from the scores Wx + b. The intercept b is not penalised. The solver is L-BFGS-B
+    in preconditioned variables, so features need no scaling for it to converge.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet", None}, optional
+        The older way to choose the penalty. All but "elasticnet" override ``l1_ratio``, and None
+        overrides ``C``.
+    C : float, default=1.0
+        The weight of the loss against the penalty. ``numpy.inf`` is plain maximum likelihood.
+    alpha : float, default=None
+        1 / C, for code that names it so. Leave ``C`` alone when giving it.
+    l1_ratio : float, default=0.0
+        The share of L1 in the penalty. Any L1 sets coefficients to exactly 0.
+    dual : bool, default=False
+        Checked and unused: the optimum is the same.
+    tol : float, default=1e-4
+        The bound on every entry of the mean objective's projected gradient, in the
+        preconditioned variables.
+    fit_intercept : bool, default=True
+        Whether the scores have an intercept.
+    intercept_scaling : float, default=1
+        With ``solver="liblinear"``, the value of the constant feature that carries the intercept.
+    {class_weight}
+    random_state : int, RandomState or None, default=None
+        Checked and unused: nothing here is random.
+    solver : str, default="lbfgs"
+        Any of scikit-learn's names. They all run the same method, but "liblinear" also names
+        another objective: two classes only, with the intercept penalised like a coefficient.
+    max_iter : int, default=1000
+        The most iterations of L-BFGS-B.
+    {verbose}
+    {warm_start}
+    n_jobs : int, default=None
+        Checked and unused: the BLAS library's threads do the work.
+    {max_time}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        W. With two classes its one row points towards ``classes_[1]``.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        b.
+    n_iter_ : ndarray of shape (1,)
+        The iterations taken.
+    converged_ : bool
+        Whether ``optimality_gap_`` is at most ``tol``. False if the classes are separable and
+        there is no penalty, since then no optimum exists.
+    objective_ : ndarray of shape (1,)
+        The value of the objective above; without a penalty, of the weighted sum of losses.
+    optimality_gap_ : ndarray of shape (1,)
+        The quantity that ``tol`` bounds, over all rows and in float64.
+    {features_in}
+
+    Examples
+    --------
+    >>> from fastsvm import LogisticRegression
+    >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[1.5], [3.0]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.19, 0.81]])
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        alpha: float | None = None,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int = 1000,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit dense or sparse rows. A row of weight k counts as k copies."""
+        self._check_arguments()
+        with Control.for_fit(self) as control:
+            X, y = check_X_y(self, X, y)
+            labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
+            totals = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
+            rows = Shard(self._design(X), labels.codes, labels.weights)
+            self._fit_rows(rows, labels.classes, totals.astype(np.float64), control)
+        return self
+
+    def _check_arguments(self) -> None:
+        rule.check_arguments(self, _RULES)
+        if self.alpha is not None and self.C != 1.0:
+            raise ValueError(
+                f"Give C or alpha (which is 1 / C), not both; got C={self.C!r} and "
+                f"alpha={self.alpha!r}."
+            )
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio in [0, 1]; got None.")
+
+    def _penalties(self) -> tuple[float, float]:
+        """Return the factors on ½‖W‖² and ‖W‖₁ beside the plain sum of losses."""
+        if self.penalty is None:
+            return 0.0, 0.0
+        strength = 1 / float(self.C) if self.alpha is None else float(self.alpha)
+        if math.isinf(strength):
+            raise ValueError(f"C={self.C!r} is too small to invert in float64.")
+        ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, float(self.l1_ratio or 0))
+        return strength * (1 - ratio), strength * ratio
+
+    def _intercept_is_feature(self) -> bool:
+        return self.solver == "liblinear" and bool(self.fit_intercept)
+
+    def _design(self, X: Matrix) -> Matrix:
+        """Return the rows that the solver sees: a penalised intercept is one more feature."""
+        if not self._intercept_is_feature():
+            return X
+        constant = np.full((X.shape[0], 1), float(self.intercept_scaling))
+        return sp.hstack([X, constant], "csr") if sp.issparse(X) else np.hstack([X, constant])
+
+    def _warm_solution(self, classes: NDArray[Any]) -> tuple[Floats, Floats] | None:
+        """Return the last solution, if it was asked for and suits the present problem."""
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        coef = dense(self.coef_)
+        if coef.shape[1] != self.n_features_in_ or not np.array_equal(classes, self.classes_):
+            return None
+        if self._intercept_is_feature():
+            coef = np.column_stack([coef, self.intercept_ / self.intercept_scaling])
+        return coef, self.intercept_
+
+    def _fit_rows(
+        self, rows: Rows, classes: NDArray[Any], class_totals: Floats, control: Control
+    ) -> None:
+        """Fit rows that went through `_design`, given each class's total weight."""
+        if self.solver == "liblinear" and len(classes) > 2:
+            raise ValueError(
+                f"solver='liblinear' names a two-class model, but y has {len(classes)} classes. "
+                "Leave solver at its default for a softmax, or use OneVsRestClassifier."
+            )
+        if not class_totals.any():
+            raise ValueError(f"class_weight is zero for every class; got {self.class_weight!r}.")
+        l2, l1 = self._penalties()
+        extra = self._intercept_is_feature()
+        free_intercept = bool(self.fit_intercept) and not extra
+        problem = Problem(rows, self.n_features_in_ + extra, class_totals, l2, l1, free_intercept)
+        found = solve(problem, self._warm_solution(classes), self.tol, self.max_iter, control)
+        self.classes_ = classes
+        self.coef_ = found.coef[:, : self.n_features_in_]
+        self.intercept_ = found.coef[:, -1] * self.intercept_scaling if extra else found.intercept
+        self.n_iter_ = np.array([found.n_iter], dtype=np.int32)
+        certify(self, found.objective / (l1 + l2 or 1.0), found.gap, found.status)
+        if found.separable:
+            self.converged_ = False
+            warn_unconverged(
+                "The classes are linearly separable, so without a penalty the likelihood has no "
+                f"maximum. {type(self).__name__} stopped at optimality gap {found.gap:.3g}, with "
+                "coefficients of arbitrary size and overconfident probabilities. Use a finite C."
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags

@@ -1,0 +1,45 @@
+"""The bound that lets a row skip float64 evaluation, against each row's true error."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from fastsvm import SVC
+from fastsvm._common.control import Control
+from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, KernelFunction
+from fastsvm._solvers.kernel.pair_problems import c_form
+from fastsvm._solvers.kernel.pairs import pair_batches
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver
+
+KERNELS = {
+    "rbf": lambda X, gamma: np.exp(-gamma * cdist(X, X, "sqeuclidean")),
+    "laplacian": lambda X, gamma: np.exp(-gamma * cdist(X, X, "cityblock")),
+    "poly": lambda X, gamma: (gamma * X @ X.T - 0.5) ** 3,
+    "sigmoid": lambda X, gamma: np.tanh(gamma * X @ X.T - 0.5),
+}
+DATA = {
+    "few features": lambda rng: rng.normal(size=(600, 2)),
+    "many features": lambda rng: rng.random((600, 300)),
+    "heavy tails": lambda rng: rng.standard_t(3, size=(600, 8)),
+    "two far clusters": lambda rng: rng.normal(size=(600, 4)) + 9 * (rng.random((600, 1)) < 0.3),
+    "sparse": lambda rng: rng.normal(size=(600, 400)) * (rng.random((600, 400)) < 0.03),
+}
+
+
+@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_no_row_is_further_from_float64_than_its_bound(kernel, data):
+    X = DATA[data](np.random.default_rng(0))
+    X = X[np.argsort(X[:, :20].sum(axis=1) + np.random.default_rng(1).normal(size=len(X)))]
+    gamma = 1 / np.median((X * X).sum(axis=1))
+    function = KernelFunction(COMPILED_KERNELS.index(kernel), gamma, -0.5, 3)
+    (batch,) = pair_batches(np.array([300, 300]))
+    problems = c_form(batch, np.ones(600), tol=1e-3)
+    iterate = Iterate.guess(problems)
+    KernelSolver(SVC(), X, np.arange(600), function, Control()).solve(problems, iterate, 150)
+
+    terms = KERNELS[kernel](X, gamma) * iterate.coefficients
+    error = np.abs(iterate.values - terms.sum(axis=1))
+    float64_error = 1e-13 * np.abs(terms).sum(axis=1)
+    assert np.all(error <= iterate.errors + float64_error)
+    assert np.mean(error > float64_error) > 0.3, "too few rows were left in float32 to tell"

@@ -1,0 +1,157 @@
+"""Every loss, penalty, intercept and route against an independent optimiser."""
+
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from linear_oracle import (
+    FORMS,
+    L2_FORMS,
+    assert_bounded_by_certificate,
+    machine,
+    objectives,
+    optima,
+    problem,
+    scores,
+    wide_problem,
+)
+from sklearn import svm
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from support import blobs, public_data
+
+from fastsvm import SVC, SVR, LinearSVC, LinearSVR
+from fastsvm._solvers.linear import solve as _linear_solve
+
+INTERCEPTS = {
+    "penalised": {},
+    "scaled": {"intercept_scaling": 7.0},
+    "free": {"penalize_intercept": False},
+    "none": {"fit_intercept": False},
+}
+CASES = [(f, i) for f in FORMS for i in INTERCEPTS if (f, i) != ("crammer_singer", "free")]
+
+
+def route(monkeypatch, passes):
+    """Make descent run for this many passes, and Newton's method do the rest."""
+    monkeypatch.setattr(_linear_solve, "_passes_before_newton", lambda *_: passes)
+
+
+@pytest.mark.parametrize(("form", "intercept"), CASES)
+def test_every_route_reaches_the_optimum(form, intercept, monkeypatch):
+    X, y = problem(form, n=30, k=3)
+    X[:, 1] += 4  # A column that gets centred.
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
+    model = machine(form, C=0.7, tol=1e-8, max_iter=10**6, **INTERCEPTS[intercept])
+    best = optima(model, X, y, weights)
+    descent = "primal_cd" if form == "l1" else "dual_cd"
+    for passes, solver in ((0, "newton"), (2, f"{descent}+newton"), (10**6, descent)):
+        route(monkeypatch, passes)
+        for rows in (X, sp.csr_matrix(X)):
+            model.fit(rows, y, weights)
+            assert model.solver_ == solver
+            assert_bounded_by_certificate(model, X, y, best, weights)
+            np.testing.assert_allclose(model.objective_, best, rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("form", "intercept"), CASES)
+def test_the_gap_of_an_unfinished_fit_bounds_its_excess(form, intercept, monkeypatch):
+    X, y = problem(form, n=30)
+    model = machine(form, tol=1e-12, **INTERCEPTS[intercept])
+    best = optima(model, X + 1, y)
+    for steps in (1, 2, 3, 5, 9):
+        for passes in (0, steps):
+            route(monkeypatch, passes)
+            model.set_params(max_iter=steps).fit(X + 1, y)
+            assert model.n_iter_ <= steps
+            assert_bounded_by_certificate(model, X + 1, y, best)
+
+
+@pytest.mark.parametrize(("form", "intercept"), CASES)
+def test_descent_and_newton_agree_on_wide_data(form, intercept, monkeypatch):
+    X, y = wide_problem(form, k=3)
+    model = machine(form, tol=1e-7, max_iter=10**5, **INTERCEPTS[intercept])
+    found = []
+    for passes in (0, 10**5):
+        route(monkeypatch, passes)
+        found.append(objectives(model.fit(X, y), X, y))
+        np.testing.assert_allclose(model.objective_, found[-1], rtol=1e-9)
+    np.testing.assert_allclose(*found, rtol=2e-7)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("k", [2, 3])
+def test_the_objective_is_scikit_learn_s(form, k):
+    X, y = problem(form, k=k)
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
+    ours = machine(form, C=0.5, intercept_scaling=2.0, tol=1e-11)
+    if isinstance(ours, LinearSVC):
+        ours.set_params(class_weight={0: 3.0, 1: 0.5})
+    theirs = getattr(svm, type(ours).__name__)()
+    theirs.set_params(**{name: getattr(ours, name) for name in theirs.get_params()})
+    # Some releases reach the optimum without noticing; the comparison below would tell otherwise.
+    with warnings.catch_warnings(action="ignore"):
+        theirs.set_params(tol=1e-7, max_iter=10**6, random_state=0).fit(X, y, weights)
+    ours.fit(X, y, weights)
+    for name in ("coef_", "intercept_"):
+        assert getattr(ours, name).shape == getattr(theirs, name).shape
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-4)
+
+
+@pytest.mark.parametrize("dual", [True, False])
+def test_a_free_intercept_gives_the_linear_kernel_machines(dual):
+    settings = {"penalize_intercept": False, "tol": 1e-11, "dual": dual, "max_iter": 10**5}
+    X, y = problem("hinge")
+    for kind in (SVC, svm.SVC):
+        ours, kernel = LinearSVC(loss="hinge", **settings), kind(kernel="linear", tol=1e-9)
+        np.testing.assert_allclose(
+            scores(ours.fit(X, y), X), kernel.fit(X, y).decision_function(X), atol=1e-4
+        )
+    X, y = problem("epsilon", n=61)
+    ours, kernel = LinearSVR(epsilon=0.1, **settings), SVR(kernel="linear", tol=1e-9)
+    np.testing.assert_allclose(ours.fit(X, y).predict(X), kernel.fit(X, y).predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["squared_hinge", "hinge", "l1", "crammer_singer"])
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_raw_measurements_converge_with_default_arguments(form, load):
+    X, y = load(return_X_y=True)
+    model = machine(form).fit(X, y)
+    np.testing.assert_allclose(model.objective_, objectives(model, X, y), rtol=1e-9)
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("form", L2_FORMS)
+def test_auto_hands_over_when_descent_is_slow(form):
+    X, y = wide_problem(form)
+    assert machine(form).fit(X, y).solver_ == "dual_cd"
+    X = X @ sp.diags(np.r_[1e3, 1e3, np.ones(X.shape[1] - 2)])
+    assert machine(form).fit(X, y).solver_ == "dual_cd+newton"
+    with pytest.warns(ConvergenceWarning, match="max_iter=1000"):
+        assert machine(form, dual=True).fit(X, y).solver_ == "dual_cd"
+
+
+def test_the_l1_penalty_with_a_large_c_keeps_no_more_weights_than_rows():
+    X, y = blobs(30, d=200, sep=0.1)
+    model = LinearSVC(penalty="l1", C=1e4).fit(X, y)
+    assert 0 < np.count_nonzero(model.coef_) <= 30
+    assert model.score(X, y) == 1
+
+
+def test_the_margin_is_half_the_distance_between_separable_classes():
+    model = LinearSVC(loss="hinge", C=100, penalize_intercept=False, tol=1e-10)
+    np.testing.assert_allclose(model.fit([[0, 0], [3, 4]], [0, 1]).margin_, [2.5], rtol=1e-5)
+    assert np.isnan(LinearSVC().fit([[0], [0]], [0, 1]).margin_).all()
+    assert np.isnan(machine("crammer_singer").fit(*blobs(k=3)).margin_).tolist() == [True]
+
+
+@pytest.mark.parametrize(("standardise", "best"), [(True, 270_471), (False, 270_549)])
+def test_covtype_converges_with_the_hinge_loss(standardise, best):
+    X, y, *_ = public_data("covtype")
+    if standardise:
+        X -= X.mean(axis=0)
+        X /= X.std(axis=0)
+    model = LinearSVC(loss="hinge").fit(X, y == 2)
+    np.testing.assert_allclose(objectives(model, X, y == 2), best, rtol=1e-4)
