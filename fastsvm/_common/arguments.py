@@ -56,7 +56,7 @@ POSITIVE = real(0)
 NON_NEGATIVE = real(0, ends="[)")
 
 # Arguments that mean the same in every estimator that has them.
-_COMMON = {
+COMMON_RULES = {
     "class_weight": NONE | one_of("balanced") | Rule(lambda v: isinstance(v, Mapping), "a dict"),
     "fit_intercept": BOOLEAN,
     "max_time": NONE | real(0, ends="(]"),
@@ -69,14 +69,6 @@ _COMMON = {
     "verbose": BOOLEAN | integer(0),
     "warm_start": BOOLEAN,
 }
-
-
-def check_arguments(estimator: Any, rules: Mapping[str, Rule]) -> None:
-    """Check each argument that the estimator has against `rules` and the common rules."""
-    arguments, owner = vars(estimator), type(estimator).__name__
-    for name, rule in {**_COMMON, **rules}.items():
-        if name in arguments:
-            rule.check(name, arguments[name], owner)
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

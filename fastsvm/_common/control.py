@@ -3,7 +3,7 @@
 import math
 import time
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any
 
 from fastsvm._common.threads import threads_and_budget
 
@@ -18,45 +18,31 @@ class Status(IntEnum):
 
 
 class Control:
-    """The threads and the deadline of one fit or prediction; as a context, its progress bar too."""
+    """The threads, the deadline and the progress bar of one fit or prediction."""
 
     def __init__(self, n_jobs: int | None = None, max_time: float | None = None) -> None:
         self.threads, self.budget = threads_and_budget(n_jobs)
         self._deadline = time.monotonic() + (math.inf if max_time is None else float(max_time))
         self._bar: Any = None
-        self._estimator: Any = None
-        self._tol = 0.0
+        self._tol = self._first_gap = 0.0
         self._steps: int | None = None
-        self._first_gap = 0.0
 
-    @classmethod
-    def for_fit(cls, estimator: Any) -> Self:
-        """Read an estimator's checked arguments, and start the clock."""
-        control = cls(getattr(estimator, "n_jobs", None), estimator.max_time)
-        control._estimator = estimator if estimator.verbose else None
-        control._tol = estimator.tol
-        return control
+    def open_bar(self, label: str, tol: float) -> None:
+        """Show the gap's way down to `tol`."""
+        from tqdm import tqdm  # Only verbose fits pay for the import.
 
-    def counting(self, steps: int) -> Self:
-        """Make the bar follow this many calls to `advance`, not the gap's way down to `tol`."""
-        self._steps = steps
-        return self
+        layout = "{desc}: {percentage:3.0f}%|{bar}| elapsed {elapsed}{postfix}"
+        self._bar, self._tol = tqdm(desc=label, total=1.0, bar_format=layout), tol
 
-    def __enter__(self) -> Self:
-        if self._estimator is not None:
-            from tqdm import tqdm  # Only verbose fits pay for the import.
-
-            layout = "{desc}: {percentage:3.0f}%|{bar}| elapsed {elapsed}{postfix}"
-            label = type(self._estimator).__name__
-            self._bar = tqdm(desc=label, total=self._steps or 1.0, bar_format=layout)
-        return self
-
-    def __exit__(self, error_type: object, *details: object) -> None:
+    def close_bar(self) -> None:
         if self._bar is not None:
-            if error_type is None and hasattr(self._estimator, "optimality_gap_"):
-                self.report(float(self._estimator.optimality_gap_.max()))
             self._bar.close()
             self._bar = None
+
+    def count(self, steps: int) -> None:
+        """Make the bar follow this many calls to `advance`, not the gap."""
+        if self._bar is not None:
+            self._steps = self._bar.total = steps
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()

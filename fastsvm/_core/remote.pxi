@@ -83,9 +83,8 @@ cdef Extremes extremes_of(pair) except *:
 
 
 cdef SmoOptions options_of(plan) except *:
-    cdef SmoOptions options
-    options.tol, options.max_updates = plan.tol, plan.max_updates
-    options.shrinking, options.cache_bytes = plan.shrinking, plan.cache_bytes
+    cdef SmoOptions options = smo_options(plan.settings)
+    options.tol = plan.tol
     return options
 
 

@@ -100,3 +100,10 @@ class Classifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the (weighted) share of the rows of `X` that are predicted as `y` has them."""
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+
+def wants_probability(model: Any) -> bool:
+    """The condition on which a classifier has `predict_proba`."""
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True

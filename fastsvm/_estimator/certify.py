@@ -1,8 +1,10 @@
-"""How the end of a fit is reported: the certificate, and the warning without one."""
+"""The two ends of an iterative fit: its control, and its certificate or the warning."""
 
 import inspect
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from fastsvm._common.control import Status
+from fastsvm._common.control import Control, Status
 
 _CAUSES = {
     Status.MAX_ITER: "it reached max_iter={model.max_iter}. Raise max_iter, or scale the features",
@@ -20,6 +22,20 @@ _CAUSES = {
         "(StandardScaler), regularise more strongly or raise tol"
     ),
 }
+
+
+@contextmanager
+def controlled(model: Any) -> Iterator[Control]:
+    """Start the clock and the progress bar that an estimator's checked arguments ask for."""
+    control = Control(model.n_jobs, model.max_time)
+    try:
+        if model.verbose:
+            control.open_bar(type(model).__name__, model.tol)
+        yield control
+        if model.verbose and hasattr(model, "optimality_gap_"):
+            control.report(float(model.optimality_gap_.max()))
+    finally:
+        control.close_bar()
 
 
 def certify(

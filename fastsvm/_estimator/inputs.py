@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from fastsvm._common.arguments import COMMON_RULES, Rule
 from fastsvm._common.arrays import Floats, Labels, Matrix, canonical, check_structure
 
 _FLOAT_TYPES = [np.float64, np.float32]
@@ -84,3 +85,11 @@ def _factors_from(class_weight: Mapping[Any, float], classes: list[Any]) -> Floa
     if not np.all(np.isfinite(factors) & (factors >= 0)):
         raise ValueError(f"class_weight must be finite and not negative; got {class_weight!r}.")
     return factors
+
+
+def check_arguments(estimator: Any, rules: Mapping[str, Rule]) -> None:
+    """Check each argument that the estimator has against `rules` and the common rules."""
+    arguments, owner = vars(estimator), type(estimator).__name__
+    for name, rule in {**COMMON_RULES, **rules}.items():
+        if name in arguments:
+            rule.check(name, arguments[name], owner)

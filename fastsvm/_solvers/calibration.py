@@ -20,13 +20,6 @@ _LEAST_PROBABILITY = 1e-7
 _COUPLING_ENTRIES = 1 << 20
 
 
-def wants_probability(model: Any) -> bool:
-    """The condition on which a classifier has `predict_proba`."""
-    if not model.probability:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
 def stratified_folds(codes: Indices, seed: int) -> Indices:
     """Deal each class's rows, shuffled, into N_FOLDS folds. A class's only row gets −1.
 

@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from fastsvm import linear_model
 from fastsvm._common.arrays import Floats
-from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
+from fastsvm._estimator.certify import controlled
 from fastsvm._solvers.logistic.loss import Rows, Shard
 from fastsvm.dask._base import DOCS, ProbabilitiesOnCluster
 from fastsvm.dask._shards import Part, ShardLostError, Shards
@@ -69,7 +69,7 @@ class LogisticRegression(ProbabilitiesOnCluster, linear_model.LogisticRegression
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a Dask array of dense or CSR chunks. A row of weight k counts as k copies."""
         self._check_arguments()
-        with Control.for_fit(self) as control, self._shards(X, y, sample_weight) as shards:
+        with controlled(self) as control, self._shards(X, y, sample_weight) as shards:
             census = shards.census
             factors = census.class_factors(self.class_weight)
             rows = cast(Rows, _SummedRows(shards, clone(self), factors))

@@ -22,7 +22,7 @@ from fastsvm._solvers.kernel.frame import (
 )
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import PairBatch
-from fastsvm._solvers.kernel.smo import Iterate, cache_bytes
+from fastsvm._solvers.kernel.smo import Iterate, Settings
 from fastsvm.dask._shards import Part
 from fastsvm.svm._kernel import row_bounds
 
@@ -44,13 +44,7 @@ class Plan:
     C: float
     class_weight: Floats
     tol: float
-    max_updates: int
-    shrinking: bool
-    cache_size: float  # MB for one pair on one shard.
-
-    @property
-    def cache_bytes(self) -> int:
-        return cache_bytes(self.cache_size)
+    settings: Settings  # With the cache of one pair on one shard.
 
 
 class Moves(NamedTuple):

@@ -197,7 +197,9 @@ def solve_pairs(
     # The open pairs hold at most twice the rows of the data.
     room = 2 * int(shards.census.counts.sum()) // max(1, *sizes.values())
     room = min(room, len(sizes), _MOST_OPEN_PAIRS)
-    plan, team = replace(plan, cache_size=plan.cache_size / room), solvers.SharedTeam(control)
+    share = plan.settings.cache_bytes // room
+    plan = replace(plan, settings=plan.settings._replace(assumed_cache_bytes=share))
+    team = solvers.SharedTeam(control)
     waiting, open_pairs, solved = iter(sizes), dict[Pair, PairSolver](), dict[Pair, Solution]()
 
     def attempt() -> None:

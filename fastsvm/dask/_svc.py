@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from fastsvm import svm
-from fastsvm._common.arguments import check_arguments
 from fastsvm._common.arrays import Indices, Matrix
-from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
+from fastsvm._estimator.certify import controlled
+from fastsvm._estimator.inputs import check_arguments
 from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, Frame, scale_gamma
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
-from fastsvm._solvers.kernel.smo import MOST_UPDATES, Outcomes
+from fastsvm._solvers.kernel.smo import Outcomes
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
@@ -60,7 +60,7 @@ class SVC(OnCluster, svm.SVC):
         self._refuse("C", np.isinf(self.C), "Use a finite C.")
         self._refuse("probability", self.probability, "Calibrate to_local() on held-out rows.")
         self._refuse("warm_start", self.warm_start, "Leave it False.")
-        with Control.for_fit(self) as control, self._shards(X, y, sample_weight) as shards:
+        with controlled(self) as control, self._shards(X, y, sample_weight) as shards:
             census = shards.census
             labels = census.one_row_each(self.class_weight)
             rows = (SortedRows.of(labels).sizes * census.counts).tolist()
@@ -70,9 +70,7 @@ class SVC(OnCluster, svm.SVC):
                 C=float(self.C),
                 class_weight=labels.class_weight,
                 tol=float(self.tol),
-                max_updates=min(int(self.max_iter), MOST_UPDATES),
-                shrinking=bool(self.shrinking),
-                cache_size=float(self.cache_size),
+                settings=self._settings(),
             )
             pairs = itertools.combinations(range(len(rows)), 2)
             sizes = {(a, b): rows[a] + rows[b] for a, b in pairs}

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._common import arguments as rule
 from fastsvm._common.arrays import Floats, Indices
 from fastsvm._estimator.base import Classifier, atomic
-from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import SoftmaxMixin
 from fastsvm._solvers.moments import Layout, Moments, class_moments
 from fastsvm.discriminant_analysis._class_covariance import class_covariance
@@ -125,7 +125,7 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
         return self
 
     def _check_arguments(self) -> None:
-        rule.check_arguments(self, _RULES | {"solver": rule.one_of(*self._solvers)})
+        check_arguments(self, _RULES | {"solver": rule.one_of(*self._solvers)})
         if self.covariance_estimator is not None and self.shrinkage:
             raise ValueError(
                 "covariance_estimator and shrinkage parameters are not None. Only one of the two "

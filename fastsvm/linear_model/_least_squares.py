@@ -13,7 +13,7 @@ from fastsvm._common import arguments as rule
 from fastsvm._common.arrays import Floats, Labels, Matrix
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import warn_unconverged
-from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier
 from fastsvm._solvers.covariance import whiten
 from fastsvm._solvers.moments import Moments, centred_rows, class_moments, shift_full_columns
@@ -74,7 +74,7 @@ class LeastSquaresClassifier(LinearClassifier):
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit dense or sparse rows. A row of weight k counts as k copies."""
-        rule.check_arguments(self, {"alpha": rule.NON_NEGATIVE})
+        check_arguments(self, {"alpha": rule.NON_NEGATIVE})
         X, y = check_X_y(self, X, y)
         labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
         if not labels.weights.any():

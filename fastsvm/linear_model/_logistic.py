@@ -12,8 +12,8 @@ from fastsvm._common import arguments as rule
 from fastsvm._common.arrays import Floats, Matrix, dense
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
-from fastsvm._estimator.certify import certify, warn_unconverged
-from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.certify import certify, controlled, warn_unconverged
+from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier, SoftmaxMixin, SparseCoefMixin
 from fastsvm._solvers.logistic.loss import Rows, Shard
 from fastsvm._solvers.logistic.objective import Problem
@@ -146,7 +146,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit dense or sparse rows. A row of weight k counts as k copies."""
         self._check_arguments()
-        with Control.for_fit(self) as control:
+        with controlled(self) as control:
             X, y = check_X_y(self, X, y)
             labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
             totals = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
@@ -155,7 +155,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         return self
 
     def _check_arguments(self) -> None:
-        rule.check_arguments(self, _RULES)
+        check_arguments(self, _RULES)
         if self.alpha is not None and self.C != 1.0:
             raise ValueError(
                 f"Give C or alpha (which is 1 / C), not both; got C={self.C!r} and "

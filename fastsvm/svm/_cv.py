@@ -17,10 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._common import arguments as rules
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
-from fastsvm._estimator.base import Classifier, atomic, public
-from fastsvm._estimator.certify import warn_unconverged
-from fastsvm._estimator.inputs import check_weights, encode_labels
-from fastsvm._solvers.calibration import wants_probability
+from fastsvm._estimator.base import Classifier, atomic, public, wants_probability
+from fastsvm._estimator.certify import controlled, warn_unconverged
+from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
 from fastsvm._solvers.kernel.frame import resolve_gamma
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
 from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, row_bounds
@@ -207,24 +206,24 @@ class SVCCV(Classifier):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Search the grid, then fit the best cell on all rows. `groups` goes to the splitter."""
-        rules.check_arguments(self, _RULES)
-        control = Control.for_fit(self)
-        template = self._svc()
-        # Only a scorer can need the probabilities of a fold's model.
-        template.probability = self.probability and self.scoring is not None
-        rows, labels = template._check_training(X, y)
-        template.__dict__.pop("feature_names_in_", None)  # The folds are plain arrays.
-        weights = check_weights(sample_weight, len(labels))
-        Cs, gammas = self._grid(rows, weights)
-        kept = SortedRows.of(encode_labels(labels, weights, self.class_weight))
-        row_bounds(Cs.max(), kept.weights)
-        splits = check_cv(self.cv, labels, classifier=True).split(rows, labels, groups)
-        folds = [make_fold(labels, weights, self.class_weight, split) for split in splits]
-        if not folds:
-            raise ValueError(f"cv={self.cv!r} gives no splits.")
-        scorer = None if self.scoring is None else check_scoring(template, self.scoring)
+        check_arguments(self, _RULES)
+        with controlled(self) as control:
+            template = self._svc()
+            # Only a scorer can need the probabilities of a fold's model.
+            template.probability = self.probability and self.scoring is not None
+            rows, labels = template._check_training(X, y)
+            template.__dict__.pop("feature_names_in_", None)  # The folds are plain arrays.
+            weights = check_weights(sample_weight, len(labels))
+            Cs, gammas = self._grid(rows, weights)
+            kept = SortedRows.of(encode_labels(labels, weights, self.class_weight))
+            row_bounds(Cs.max(), kept.weights)
+            splits = check_cv(self.cv, labels, classifier=True).split(rows, labels, groups)
+            folds = [make_fold(labels, weights, self.class_weight, split) for split in splits]
+            if not folds:
+                raise ValueError(f"cv={self.cv!r} gives no splits.")
+            scorer = None if self.scoring is None else check_scoring(template, self.scoring)
 
-        with control.counting(len(Cs) * len(gammas) * len(folds) + 1):
+            control.count(len(Cs) * len(gammas) * len(folds) + 1)
             search = Search(template, (rows, labels, weights), folds, scorer)
             cells = search.run(Cs, gammas, control, _SEARCH_SHARE * control.seconds_left())
             self.cv_results_, self.n_splits_ = _results(Cs, gammas, cells), len(folds)

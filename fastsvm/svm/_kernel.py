@@ -15,7 +15,7 @@ from fastsvm._common.control import Control
 from fastsvm._estimator.certify import certify
 from fastsvm._estimator.inputs import check_X, check_X_y
 from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, Frame, resolve_gamma
-from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Settings
 from fastsvm.svm._kernel_model import KernelModel, call_kernel, count_rows
 
 KERNEL_RULES = {
@@ -89,6 +89,9 @@ class KernelEstimator(KernelModel):
     gamma: str | float
     coef0: float
     tol: float
+    shrinking: bool
+    cache_size: float
+    max_iter: int
     warm_start: bool
     converged_: bool
     n_iter_: Any
@@ -121,6 +124,9 @@ class KernelEstimator(KernelModel):
             )
         return X, y
 
+    def _settings(self) -> Settings:
+        return Settings.of(self.max_iter, self.shrinking, self.cache_size)
+
     def _open_solver(
         self, X: Any, rows: Indices, sample_weight: Floats, control: Control, balanced: bool = True
     ) -> KernelSolver:
@@ -131,7 +137,7 @@ class KernelEstimator(KernelModel):
         self._coef0, self._degree = float(self.coef0), int(self.degree)
         if self._kernel == "callable":
             X = call_kernel(self.kernel, X, X, (len(sample_weight),) * 2)
-        return KernelSolver(self, X, rows, self._function(), control, balanced)
+        return KernelSolver(X, rows, self._function(), self._settings(), control, balanced)
 
     def _last_solution(self, n_rows: int) -> Floats | None:
         """If a warm start applies, return `dual_coef_` with a column for each training row."""

@@ -14,7 +14,6 @@ from fastsvm._common.arguments import (
     BOOLEAN,
     NON_NEGATIVE,
     POSITIVE,
-    check_arguments,
     integer,
     one_of,
     real,
@@ -22,11 +21,10 @@ from fastsvm._common.arguments import (
 )
 from fastsvm._common.arrays import Floats, Labels, Matrix, dense
 from fastsvm._common.control import Control
-from fastsvm._estimator.base import Estimator, atomic, public
-from fastsvm._estimator.certify import certify, warn_unconverged
-from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm._estimator.base import Estimator, atomic, public, wants_probability
+from fastsvm._estimator.certify import certify, controlled, warn_unconverged
+from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin, linear_scores
-from fastsvm._solvers.calibration import wants_probability
 from fastsvm._solvers.linear.problem import (
     FREE,
     LARGEST_MAGNITUDE,
@@ -252,7 +250,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
         self._check_arguments()
-        with Control.for_fit(self) as control:
+        with controlled(self) as control:
             X, classes = check_X_y(self, X, y)
             weights = check_weights(sample_weight, X.shape[0])
             labels = encode_labels(classes, weights, self.class_weight)
@@ -414,7 +412,7 @@ class LinearSVR(RegressorMixin, _LinearSVM):
         """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
         losses = one_of("epsilon_insensitive", "squared_epsilon_insensitive")
         check_arguments(self, _RULES | {"loss": losses})
-        with Control.for_fit(self) as control:
+        with controlled(self) as control:
             X, values = check_X_y(self, X, y, y_numeric=True)
             target = np.require(values, np.float64, ["C", "A"])
             check_magnitude("y", np.abs(target).max())

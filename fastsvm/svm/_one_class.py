@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from fastsvm._common.arguments import check_arguments
 from fastsvm._common.arrays import Floats, Indices
-from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
-from fastsvm._estimator.inputs import check_weights
+from fastsvm._estimator.certify import controlled
+from fastsvm._estimator.inputs import check_arguments, check_weights
 from fastsvm._solvers.kernel.smo import Iterate, Problems
 from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
 from fastsvm.svm._kernel_model import count_rows
@@ -92,7 +91,7 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on rows `X`; `y` is ignored. A row of weight k counts as k copies."""
         check_arguments(self, self._rules)
-        with Control.for_fit(self) as control:
+        with controlled(self) as control:
             X, _ = self._check_training(X, None)
             weights = check_weights(sample_weight, count_rows(X))
             rows = np.flatnonzero(weights)

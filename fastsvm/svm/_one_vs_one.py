@@ -9,19 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._common.arguments import check_arguments, seed_of
+from fastsvm._common.arguments import seed_of
 from fastsvm._common.arrays import Floats, Indices, Labels
 from fastsvm._common.control import Control
-from fastsvm._estimator.base import Classifier, atomic
-from fastsvm._estimator.certify import warn_unconverged
-from fastsvm._estimator.inputs import check_weights, encode_labels
-from fastsvm._solvers.calibration import (
-    couple,
-    fit_sigmoids,
-    pair_probabilities,
-    stratified_folds,
-    wants_probability,
-)
+from fastsvm._estimator.base import Classifier, atomic, wants_probability
+from fastsvm._estimator.certify import controlled, warn_unconverged
+from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
+from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
 from fastsvm._solvers.kernel.frame import Frame
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
 from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
@@ -100,7 +94,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on rows `X` with labels `y`. A row of weight k counts as k copies."""
         check_arguments(self, self._rules)
-        with Control.for_fit(self) as control:
+        with controlled(self) as control:
             self._fit(X, y, sample_weight, control)
         return self
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
-from fastsvm._common.arguments import POSITIVE, Rule, check_arguments
+from fastsvm._common.arguments import POSITIVE, Rule
 from fastsvm._common.arrays import Floats
-from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
-from fastsvm._estimator.inputs import check_weights
+from fastsvm._estimator.certify import controlled
+from fastsvm._estimator.inputs import check_arguments, check_weights
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Problems
 from fastsvm.svm._kernel import (
     KERNEL_DOCS,
@@ -42,7 +42,7 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on rows `X` with targets `y`. A row of weight k counts as k copies."""
         check_arguments(self, self._rules)
-        with Control.for_fit(self) as control:
+        with controlled(self) as control:
             X, y = self._check_training(X, y, y_numeric=True)
             targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
             weights = check_weights(sample_weight, len(targets))

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from fastsvm import SVC
 from fastsvm._common.control import Control
 from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import pair_batches
-from fastsvm._solvers.kernel.smo import Iterate, KernelSolver
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Settings
 
 KERNELS = {
     "rbf": lambda X, gamma: np.exp(-gamma * cdist(X, X, "sqeuclidean")),
@@ -36,7 +35,8 @@ def test_no_row_is_further_from_float64_than_its_bound(kernel, data):
     (batch,) = pair_batches(np.array([300, 300]))
     problems = c_form(batch, np.ones(600), tol=1e-3)
     iterate = Iterate.guess(problems)
-    KernelSolver(SVC(), X, np.arange(600), function, Control()).solve(problems, iterate, 150)
+    settings = Settings.of(max_iter=150, shrinking=True, cache_size=200)
+    KernelSolver(X, np.arange(600), function, settings, Control()).solve(problems, iterate)
 
     terms = KERNELS[kernel](X, gamma) * iterate.coefficients
     error = np.abs(iterate.values - terms.sum(axis=1))

@@ -22,8 +22,6 @@ from fastsvm._solvers.kernel.frame import (
 )
 from fastsvm._solvers.kernel.linear_start import linear_start, linear_start_pays
 
-MOST_UPDATES = 2**63 - 1
-
 
 @dataclass(frozen=True)
 class Problems:
@@ -106,12 +104,6 @@ class Outcomes:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
-def cache_bytes(megabytes: float) -> int:
-    """The cache is reserved in one piece, so it must be one that the system can grant."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return int(min(megabytes * 2**20, memory / 2))
-
-
 class Leg(NamedTuple):
     """Some steps of a path, along which the bounds grow. See csrc/smo/path.hpp."""
 
@@ -120,7 +112,9 @@ class Leg(NamedTuple):
     reuse_values: bool
 
 
-class _Settings(NamedTuple):
+class Settings(NamedTuple):
+    """See `SmoOptions` in csrc/smo/schedule.hpp."""
+
     max_updates: int
     shrinking: bool
     cache_bytes: int
@@ -128,23 +122,28 @@ class _Settings(NamedTuple):
     exact_objective: bool = True
     exact_gap: bool = True
 
+    @classmethod
+    def of(cls, max_iter: int, shrinking: bool, cache_size: float) -> Self:
+        # The cache is reserved in one piece, so it must be one that the system can grant.
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        size = int(min(cache_size * 2**20, memory / 2))
+        return cls(min(int(max_iter), 2**63 - 1), bool(shrinking), size, size)
+
 
 class KernelSolver:
     """Solves programmes on `rows` of X, which is a Gram matrix if there is no `function`."""
 
     def __init__(
         self,
-        estimator: Any,
         X: Matrix,
         rows: Indices,
         function: KernelFunction | None,
+        settings: Settings,
         control: Control,
         balanced: bool = True,
     ) -> None:
         self.X, self.rows, self.function, self.control = X, rows, function, control
-        self.max_updates = min(int(estimator.max_iter), MOST_UPDATES)
-        size = cache_bytes(estimator.cache_size)
-        self._settings = _Settings(self.max_updates, bool(estimator.shrinking), size, size)
+        self._settings, self.max_updates = settings, settings.max_updates
         self.frame = None
         if function is not None:
             (narrow,) = without_empty_columns(X)
