@@ -41,7 +41,7 @@ class PointKernel : public Kernel {
     Traits traits;
     traits.symmetric = &targets_ == &sources_;
     traits.slow_load = space.sparse && targets_.singles.columns() > Space::kNarrow;
-    traits.linear = space.kind == KernelKind::kLinear;
+    traits.linear = space.linear();
     traits.typical = space.diagonal(space.typical);
     traits.relative_error = space.by_distance();
     traits.single_error = slack * slack;

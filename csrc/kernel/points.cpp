@@ -75,7 +75,7 @@ RowSize Points<T>::copy_row(const View& X, Index row, Index i) {
 
 template <class T>
 RowSize Points<T>::measure(const T* values, Index count) const {
-  const double norm = space_.kind == KernelKind::kLaplacian
+  const double norm = space_.absolute()
                           ? sum_of(count, [&](Index k) { return std::abs(double{values[k]}); })
                           : sum_of(count, [&](Index k) { return double{values[k]} * values[k]; });
   return {norm, static_cast<double>(count)};

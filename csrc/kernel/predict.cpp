@@ -254,17 +254,14 @@ void predict_directly(const KernelModel& model, const Matrix& X, Answers answers
       view.for_each(i, [&](Index, double x) { points.push_back(x); });
   });
   using simd::Measure;
-  const Measure kind = model.space.kind == KernelKind::kRbf         ? Measure::kSquaredDistance
-                       : model.space.kind == KernelKind::kLaplacian ? Measure::kAbsoluteDistance
-                                                                    : Measure::kProduct;
   const auto measure = simd::tile_ops(0.0).measure;
   const Index count = model.support.rows;
   std::vector<double> values(round_up(count, kTileLanes)), decisions;
   Ballot ballot(model, answers);
   for (Index i = 0; i < X.rows; ++i) {
     std::fill(values.begin() + count, values.end(), 0.0);
-    measure(kind, &points[i * X.cols], model.support.dense<double>().values, count, X.cols,
-            values.data());
+    measure(model.space.measure(), &points[i * X.cols], model.support.dense<double>().values, count,
+            X.cols, values.data());
     link_directly(model.space, values);
     decisions.assign(model.intercepts, model.intercepts + model.decisions());
     for (Index group = 0; group < model.groups; ++group) {

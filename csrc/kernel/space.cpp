@@ -27,17 +27,22 @@ double chain_length(RowSize row, bool sparse) {
 template <class T>
 simd::Link<T> Space::link() const {
   using Link = simd::Link<T>;
-  if (kind == KernelKind::kLinear) return {Link::kPower, 1, 0, 1};
-  if (by_distance()) return {Link::kExp2, static_cast<T>(2 * gamma * kLog2E), 0, 0};
-  const auto shape = kind == KernelKind::kPoly ? Link::kPower : Link::kTanh;
-  return {shape, static_cast<T>(gamma), static_cast<T>(coef0), degree};
+  const T scale = static_cast<T>(gamma), offset = static_cast<T>(coef0);
+  switch (kind) {
+    case KernelKind::kLinear: return {Link::kPower, 1, 0, 1};
+    case KernelKind::kPoly: return {Link::kPower, scale, offset, degree};
+    case KernelKind::kSigmoid: return {Link::kTanh, scale, offset, 0};
+    case KernelKind::kRbf:
+    case KernelKind::kLaplacian: return {Link::kExp2, static_cast<T>(2 * gamma * kLog2E), 0, 0};
+  }
+  __builtin_unreachable();
 }
 
 double Space::bias(RowSize row) const { return by_distance() ? -gamma * kLog2E * row.norm : 0; }
 
 double Space::diagonal(RowSize row) const {
-  if (kind == KernelKind::kLinear) return row.norm;
-  return kind == KernelKind::kPoly ? std::pow(gamma * row.norm + std::abs(coef0), degree) : 1;
+  const auto f = link<double>();
+  return f.shape == f.kPower ? std::pow(f.scale * row.norm + std::abs(f.offset), f.degree) : 1;
 }
 
 template <class T>
@@ -47,42 +52,45 @@ double Space::slack(RowSize row) const {
   constexpr double kLargest = kSingle ? 1e30 : 1e300;
   // Counting this in a norm covers the underflow of the row's entries and products.
   constexpr double kUnderflow = kSingle ? 1e-20 : 1e-290;
-  const bool linear = kind == KernelKind::kLinear;
-  const double factor = linear ? 1 : gamma;
+  const auto f = link<double>();
+  const double factor = linear() ? 1 : gamma;
   const auto reach = [&](RowSize size) { return factor * (size.norm + kUnderflow); };
   if (!(std::max({row.norm, factor, reach(row)}) < kLargest)) return kInfinity;
   if (kSingle && factor > 0 && factor < 1 / kLargest) return kInfinity;
 
-  if (by_distance()) {
-    const auto share = [&](RowSize size) {
-      const double exponent = (chain_length(size, sparse) + 11) * reach(size);
-      return kUnit * (exponent + (kExpRoundings + kWeighRoundings) / 2);
-    };
-    if (kSingle && share(row) > kMostRelativeError) return kInfinity;
-    // In float64 a row this far out has its distances to its neighbours taken directly.
-    const double own = std::min(share(row), kMostRelativeError);
-    const double usual = std::min(share(typical), kMostRelativeError);
-    // The relative error is share(x) + share(z); Cauchy–Schwarz bounds that by a product.
-    return std::sqrt(kHeadroom * (own * own + usual * usual) / usual);
-  }
-
-  const double argument = reach(row) + (linear ? 0 : std::abs(coef0));
+  const double argument = reach(row) + std::abs(f.offset);
   const double roundings = chain_length(row, sparse) + 7;
   if (!(argument < kLargest)) return kInfinity;
-  if (kind == KernelKind::kSigmoid) {
-    return std::sqrt(kHeadroom * kUnit * (roundings * argument + kTanhRoundings + kWeighRoundings));
+  switch (f.shape) {
+    case simd::Link<double>::kExp2: {
+      const auto share = [&](RowSize size) {
+        const double exponent = (chain_length(size, sparse) + 11) * reach(size);
+        return kUnit * (exponent + (kExpRoundings + kWeighRoundings) / 2);
+      };
+      if (kSingle && share(row) > kMostRelativeError) return kInfinity;
+      // In float64 a row this far out has its distances to its neighbours taken directly.
+      const double own = std::min(share(row), kMostRelativeError);
+      const double usual = std::min(share(typical), kMostRelativeError);
+      // The relative error is share(x) + share(z); Cauchy–Schwarz bounds that by a product.
+      return std::sqrt(kHeadroom * (own * own + usual * usual) / usual);
+    }
+    case simd::Link<double>::kTanh:
+      return std::sqrt(kHeadroom * kUnit *
+                       (roundings * argument + kTanhRoundings + kWeighRoundings));
+    case simd::Link<double>::kPower: {
+      const double value = linear() ? argument : std::pow(argument, f.degree);
+      const double relative = kUnit * (f.degree * roundings + kWeighRoundings);
+      if (!(value < kLargest) || relative > kMostRelativeError) return kInfinity;
+      return std::sqrt(kHeadroom * relative * value + 1 / kLargest);
+    }
   }
-  const double power = linear ? 1 : degree;
-  const double value = linear ? argument : std::pow(argument, power);
-  const double relative = kUnit * (power * roundings + kWeighRoundings);
-  if (!(value < kLargest) || relative > kMostRelativeError) return kInfinity;
-  return std::sqrt(kHeadroom * relative * value + 1 / kLargest);
+  __builtin_unreachable();
 }
 
 double Space::cost(Index columns) const {
   constexpr double kLinkCycles = 50, kFeatureCycles = 4;
   const bool scattered = sparse && columns > kNarrow;
-  const double passes = kind == KernelKind::kLaplacian ? 2 : 1;
+  const double passes = absolute() ? 2 : 1;
   return kLinkCycles + kFeatureCycles * typical.terms * (scattered ? 3 : passes);
 }
 

@@ -27,13 +27,24 @@ struct Space {
   bool sparse = false;  // The arithmetic, whatever container the rows came in.
   RowSize typical;
 
-  bool by_distance() const { return kind == KernelKind::kRbf || kind == KernelKind::kLaplacian; }
+  // What the kernel is a function of. All else that depends on the kind is in space.cpp.
+  simd::Measure measure() const {
+    switch (kind) {
+      case KernelKind::kRbf: return simd::Measure::kSquaredDistance;
+      case KernelKind::kLaplacian: return simd::Measure::kAbsoluteDistance;
+      case KernelKind::kLinear:
+      case KernelKind::kPoly:
+      case KernelKind::kSigmoid: return simd::Measure::kProduct;
+    }
+    __builtin_unreachable();
+  }
+  bool linear() const { return kind == KernelKind::kLinear; }
+  bool by_distance() const { return measure() != simd::Measure::kProduct; }
+  bool absolute() const { return measure() == simd::Measure::kAbsoluteDistance; }
   simd::Pairing pairing() const {
-    return kind == KernelKind::kLaplacian ? simd::Pairing::kOverlap : simd::Pairing::kProduct;
+    return absolute() ? simd::Pairing::kOverlap : simd::Pairing::kProduct;
   }
-  double norm_term(double x) const {
-    return kind == KernelKind::kLaplacian ? __builtin_fabs(x) : x * x;
-  }
+  double norm_term(double x) const { return absolute() ? __builtin_fabs(x) : x * x; }
 
   template <class T>
   simd::Link<T> link() const;

@@ -25,8 +25,11 @@ cdef extern from "kernel/training_kernels.hpp" namespace "fastsvm" nogil:
         bool sparse
         RowSize typical
 
+    cdef cppclass KernelTraits "fastsvm::Kernel::Traits":
+        double typical
+
     cdef cppclass Kernel:
-        pass
+        KernelTraits traits()
 
     unique_ptr[Kernel] feature_kernel(const Space&, const Matrix&, IndexSpan, Limits) except +
     unique_ptr[Kernel] gram_kernel(const Matrix&, IndexSpan) except +
@@ -118,9 +121,8 @@ cdef extern from "kernel/predict.hpp" namespace "fastsvm" nogil:
 
 
 cdef int read_space(Space* space, function, frame, Loans loans) except -1:
-    cdef int kind
-    kind, space.gamma, space.coef0, space.degree = function
-    space.kind = <KernelKind>kind
+    _, space.gamma, space.coef0, space.degree = function
+    space.kind = <KernelKind><int>function.kind.code
     if frame is None:
         return 0
     cdef Index count = len(frame.columns)
@@ -182,7 +184,7 @@ cdef list results_of(vector[Outcome]& outcomes):
 
 
 cdef class TrainingKernel:
-    """The kernel among some rows of X, or of a Gram matrix if there is no `function`."""
+    """The kernel among some rows of X, or of a Gram matrix if there is no `frame`."""
 
     cdef unique_ptr[Kernel] kernel
     cdef Loans loans
@@ -193,7 +195,7 @@ cdef class TrainingKernel:
         cdef IndexSpan span = IndexSpan(self.loans.indices(rows, len(rows)), len(rows))
         cdef Limits limits = limits_of(control)
         cdef Space space
-        if function is None:
+        if frame is None:
             self.kernel = gram_kernel(matrix, span)
             return
         read_space(&space, function, frame, self.loans)
@@ -206,6 +208,9 @@ cdef class TrainingKernel:
         with nogil:
             size = store_values(self.kernel, size, limits)
         return size
+
+    def typical_diagonal(self):
+        return self.kernel.get().traits().typical
 
     def reuse_pays(self, Index rows, Index cache_bytes):
         return reuse_pays(self.kernel.get()[0], rows, cache_bytes)

@@ -15,13 +15,9 @@ from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, widened
 from fastsvm.cli._reports import REGRESSOR_TYPES, are_classes, print_report, score_lines
 from fastsvm.io._files import check_writable, writing_text
 from fastsvm.io._text.data import read_libsvm
-from fastsvm.io._text.model import (
-    KERNELS,
-    MACHINES,
-    from_estimator,
-    to_estimator,
-)
-from fastsvm.io._text.model_format import CLASSIFIER_TYPES, LibsvmModel, are_row_numbers
+from fastsvm.io._text.model import MACHINES, from_estimator, to_estimator
+from fastsvm.io._text.model_format import LibsvmModel, are_row_numbers
+from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES
 from fastsvm.io._text.rows import Columns
 
 _EVERY_INDEX = Columns(first_index=0)
@@ -130,7 +126,7 @@ def _check_classes(y: Floats, path: str) -> None:
 
 def _estimator(options: Namespace, largest_index: int, y: Floats) -> Any:
     arguments = {
-        "kernel": KERNELS[options.kernel],
+        "kernel": KERNEL_TYPES[options.kernel],
         "degree": options.degree,
         "gamma": options.gamma or (1 / largest_index if largest_index > 0 else 0.0),
         "coef0": options.coef0,

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from fastsvm._common.arguments import NON_NEGATIVE, POSITIVE, Rule, integer, real
 from fastsvm._version import __version__
-from fastsvm.io._text.model_format import KERNEL_ARGUMENTS, SVM_TYPES
+from fastsvm.io._text.names import KERNEL_TYPES, SVM_TYPES
 
 
 class UsageError(Exception):
@@ -58,7 +58,7 @@ def _weight(text: str) -> tuple[int, float]:
     return int(label), _number(NON_NEGATIVE)(factor)
 
 
-_KERNELS = list(KERNEL_ARGUMENTS)
+_KERNELS = list(KERNEL_TYPES)
 _SWITCH = _number(Rule(lambda v: v in (0, 1), "0 or 1"), int)
 
 # Flags, metavariable, parser, default and help.

@@ -13,13 +13,8 @@ import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.frame import (
-    Frame,
-    KernelFunction,
-    choose_frame,
-    entry_moments,
-    entry_origin,
-)
+from fastsvm._solvers.kernel.frame import Frame, choose_frame, entry_moments, entry_origin
+from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import PairBatch
 from fastsvm._solvers.kernel.smo import Iterate, Settings

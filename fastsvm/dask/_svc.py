@@ -11,7 +11,8 @@ from fastsvm._common.arrays import Indices, Matrix
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments
-from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, Frame, scale_gamma
+from fastsvm._solvers.kernel.frame import Frame, scale_gamma
+from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
 from fastsvm._solvers.kernel.smo import Outcomes
 from fastsvm.dask._base import DOCS, OnCluster
@@ -80,16 +81,17 @@ class SVC(OnCluster, svm.SVC):
 
     def _fix_kernel(self, shards: Shards) -> tuple[Any, Frame]:
         """Resolve gamma over all rows. Any shard's frame will do, as long as all use the same."""
-        shards.open(Surveyor)
-        if self.kernel == "linear":
-            self._gamma = 0.0
-        elif self.gamma == "scale":
+
+        def gamma() -> float:
+            if self.gamma != "scale":
+                return float(1 / self.n_features_in_ if self.gamma == "auto" else self.gamma)
             moments = shards.total("moments", shards.ask("origin")[0])
             with np.errstate(over="ignore", invalid="ignore"):
-                self._gamma = scale_gamma(moments, self.n_features_in_)
-        else:
-            self._gamma = float(1 / self.n_features_in_ if self.gamma == "auto" else self.gamma)
-        self._kernel, self._coef0, self._degree = self.kernel, float(self.coef0), int(self.degree)
+                return scale_gamma(moments, self.n_features_in_)
+
+        shards.open(Surveyor)
+        function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
+        self._kernel, self._gamma, self._coef0, self._degree = function
         return self._function(), shards.ask("frame", self._function())[0]
 
     def _store_solutions(self, solutions: dict[Pair, Solution], frame: Frame, n_rows: int) -> None:

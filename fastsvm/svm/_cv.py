@@ -21,6 +21,7 @@ from fastsvm._estimator.base import Classifier, atomic, public, wants_probabilit
 from fastsvm._estimator.certify import controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
 from fastsvm._solvers.kernel.frame import resolve_gamma
+from fastsvm._solvers.kernel.functions import KERNELS, kernel_name
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
 from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, row_bounds
 from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS
@@ -31,7 +32,6 @@ _DEFAULT_CS = 2.0 ** np.arange(-4, 11, 2)
 _DEFAULT_GAMMA_FACTORS = 2.0 ** np.arange(-6, 5, 2)
 # The share of max_time that the folds may use. The rest is for the fit on all rows.
 _SEARCH_SHARE = 0.8
-_KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid", "laplacian")
 
 
 def _list_of(rule: rules.Rule) -> rules.Rule:
@@ -190,7 +190,7 @@ class SVCCV(Classifier):
 
     def _grid(self, X: Any, weights: Floats) -> tuple[Floats, Floats]:
         Cs = np.array(_DEFAULT_CS if self.Cs is None else self.Cs, dtype=np.float64)
-        if self.kernel not in _KERNELS_WITH_GAMMA:
+        if "gamma" not in KERNELS[kernel_name(self.kernel)].arguments:
             given = [1.0] if self.gammas is None else self.gammas
             return Cs, np.array([1.0 if isinstance(g, str) else float(g) for g in given])
         if self.gammas is None:

@@ -1,6 +1,7 @@
 """The steps of `fit` that all kernel machines share, and the text of their common arguments."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,8 @@ from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control
 from fastsvm._estimator.certify import certify
 from fastsvm._estimator.inputs import check_X, check_X_y
-from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, Frame, resolve_gamma
+from fastsvm._solvers.kernel.frame import Frame, resolve_gamma
+from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Settings
 from fastsvm.svm._kernel_model import KernelModel, call_kernel, count_rows
 
@@ -131,10 +133,9 @@ class KernelEstimator(KernelModel):
         self, X: Any, rows: Indices, sample_weight: Floats, control: Control, balanced: bool = True
     ) -> KernelSolver:
         """Fix the kernel, and return a solver on these rows. `balanced` says that Σβ = 0."""
-        self._kernel = "callable" if callable(self.kernel) else str(self.kernel)
-        uses_gamma = self._kernel in COMPILED_KERNELS and self._kernel != "linear"
-        self._gamma = resolve_gamma(self.gamma, X, sample_weight) if uses_gamma else 0.0
-        self._coef0, self._degree = float(self.coef0), int(self.degree)
+        gamma = partial(resolve_gamma, self.gamma, X, sample_weight)
+        function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
+        self._kernel, self._gamma, self._coef0, self._degree = function
         if self._kernel == "callable":
             X = call_kernel(self.kernel, X, X, (len(sample_weight),) * 2)
         return KernelSolver(X, rows, self._function(), self._settings(), control, balanced)

@@ -23,14 +23,8 @@ from fastsvm._common.control import Control
 from fastsvm._core import solvers
 from fastsvm._estimator.base import Estimator
 from fastsvm._estimator.inputs import check_X
-from fastsvm._solvers.kernel.frame import (
-    COMPILED_KERNELS,
-    Frame,
-    KernelFunction,
-    choose_frame,
-    used_columns,
-    without_empty_columns,
-)
+from fastsvm._solvers.kernel.frame import Frame, choose_frame, used_columns, without_empty_columns
+from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.pairs import by_pair, count_votes
 
 # Up to this many rows, preparing the support vectors for tiles would cost more than it saves.
@@ -39,7 +33,6 @@ _FEW_ROWS = 16
 _BLOCK_DECISIONS = 1 << 21
 # Up to this size, a copy of X costs less than scikit-learn's validation.
 _QUICK_CHECK_ENTRIES = 1 << 16
-_KINDS = {name: kind for kind, name in enumerate(COMPILED_KERNELS)}
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -95,11 +88,8 @@ class KernelModel(Estimator):
         view.flags.writeable = False
         return view
 
-    def _function(self) -> KernelFunction | None:
-        kind = _KINDS.get(self._kernel)
-        return (
-            None if kind is None else KernelFunction(kind, self._gamma, self._coef0, self._degree)
-        )
+    def _function(self) -> KernelFunction:
+        return KernelFunction(self._kernel, self._gamma, self._coef0, self._degree)
 
     def _coefficients(self) -> Floats:
         dual_coef = self.dual_coef_
@@ -140,7 +130,7 @@ class KernelModel(Estimator):
         count, classes = len(self.support_), len(self.n_support_)
         decisions = max(1, classes * (classes - 1) // 2)
         shapes = {"dual_coef_": (max(1, classes - 1), count), "intercept_": (decisions,)}
-        if self._kernel in _KINDS:
+        if self._kernel in COMPILED_KERNELS:
             shapes["support_vectors_"] = (count, self.n_features_in_)
         elif self._kernel != "precomputed" or not np.all(self.support_ < self.n_features_in_):
             raise ValueError(f"The kernel {self._kernel!r} does not fit the stored support_.")
@@ -188,11 +178,12 @@ class KernelModel(Estimator):
         return check_X(self, X)
 
     def _is_compiled(self) -> bool:
-        return self._kernel in _KINDS and self._kernel != "linear" and len(self.support_) > 0
+        return (
+            self._kernel in COMPILED_KERNELS and self._kernel != "linear" and len(self.support_) > 0
+        )
 
     def _evaluate(self, X: Matrix, out: NDArray[Any], orientation: float) -> None:
         function, vectors = self._function(), self.support_vectors_
-        assert function is not None
         frame = control = None
         both_dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
         if not (both_dense and len(X) <= _FEW_ROWS):

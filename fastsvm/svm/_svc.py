@@ -8,6 +8,7 @@ import numpy as np
 from fastsvm._common.arguments import Rule, real
 from fastsvm._common.arrays import Floats, Labels
 from fastsvm._estimator.base import public
+from fastsvm._solvers.kernel.functions import KERNELS, kernel_name
 from fastsvm._solvers.kernel.pair_problems import (
     PairFits,
     c_form,
@@ -103,9 +104,9 @@ class SVC(OneVsOneClassifier):
         self.warm_start = warm_start
 
     def _check_problem(self, labels: Labels) -> None:
-        if np.isinf(self.C) and self.kernel == "sigmoid":
+        if np.isinf(self.C) and not KERNELS[kernel_name(self.kernel)].definite:
             raise ValueError(
-                "C=inf has no solution with the sigmoid kernel, which is indefinite. "
+                f"C=inf has no solution with the {self.kernel} kernel, which is indefinite. "
                 "Use a finite C."
             )
 

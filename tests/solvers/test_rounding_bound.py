@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from fastsvm._common.control import Control
-from fastsvm._solvers.kernel.frame import COMPILED_KERNELS, KernelFunction
+from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import pair_batches
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Settings
@@ -31,7 +31,7 @@ def test_no_row_is_further_from_float64_than_its_bound(kernel, data):
     X = DATA[data](np.random.default_rng(0))
     X = X[np.argsort(X[:, :20].sum(axis=1) + np.random.default_rng(1).normal(size=len(X)))]
     gamma = 1 / np.median((X * X).sum(axis=1))
-    function = KernelFunction(COMPILED_KERNELS.index(kernel), gamma, -0.5, 3)
+    function = KernelFunction(kernel, gamma, -0.5, 3)
     (batch,) = pair_batches(np.array([300, 300]))
     problems = c_form(batch, np.ones(600), tol=1e-3)
     iterate = Iterate.guess(problems)

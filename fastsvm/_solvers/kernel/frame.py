@@ -1,16 +1,12 @@
-"""The compiled kernel functions, and the frame in which the core stores rows for them."""
+"""The frame in which the core stores rows for a kernel, and the gamma that suits them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed
-
-# In the order of `KernelKind` in csrc/kernel/space.hpp.
-COMPILED_KERNELS = ("linear", "poly", "rbf", "sigmoid", "laplacian")
-_LINEAR, _POLY, _RBF, _SIGMOID, _LAPLACIAN = range(5)
+from fastsvm._solvers.kernel.functions import KernelFunction
 
 # Rows that a frame is judged from. Odd, so that each median is one of the column's values.
 _SAMPLE_ROWS = 63
@@ -24,13 +20,6 @@ _WIDEST = 1 << 20
 _LEAST_VARIANCE = 1e-290
 
 
-class KernelFunction(NamedTuple):
-    kind: int  # A position in COMPILED_KERNELS.
-    gamma: float
-    coef0: float
-    degree: int
-
-
 @dataclass(frozen=True)
 class Frame:
     """Rows are stored less `shift` in `columns`, for sparse or for dense arithmetic."""
@@ -38,16 +27,8 @@ class Frame:
     columns: Indices
     shift: Floats
     sparse: bool
-    typical_norm: float  # Σx² of a shifted row; Σ|x| for the Laplacian kernel.
+    typical_norm: float  # The size of a shifted row, in the kernel's norm.
     typical_terms: float  # Its stored entries.
-
-    def typical_diagonal(self, function: KernelFunction) -> float:
-        """Return the size of a typical K(x, x): the squared radius of the data in feature space."""
-        if function.kind == _LINEAR:
-            return self.typical_norm
-        if function.kind == _POLY:
-            return (function.gamma * self.typical_norm + abs(function.coef0)) ** function.degree
-        return 1.0
 
 
 def _sample(X: Matrix, rows: Indices) -> tuple[Indices, Floats]:
@@ -69,17 +50,13 @@ def choose_frame(X: Matrix, rows: Indices, function: KernelFunction, balanced: b
     makes a standardised indicator column sparse again.
     """
     columns, table = _sample(X, rows)
-    by_distance = function.kind in (_RBF, _LAPLACIAN)
-    centre = np.zeros(len(columns))
+    kind, centre = function.kind, np.zeros(len(columns))
     with np.errstate(over="ignore", invalid="ignore"):  # The core reports an overflow.
-        if by_distance or (function.kind == _LINEAR and balanced):
+        if kind.centring == "always" or (kind.centring == "balanced" and balanced):
             crowded = 2 * np.count_nonzero(table, axis=0) > len(table)
             centre[crowded] = np.sort(table[:, crowded], axis=0)[len(table) // 2]
             table = table - centre
-        if function.kind == _LAPLACIAN:
-            norms = np.abs(table).sum(axis=1)
-        else:
-            norms = np.einsum("ij,ij->i", table, table)
+        norms = np.abs(table).sum(1) if kind.norm == 1 else np.einsum("ij,ij->i", table, table)
     terms = np.count_nonzero(table) / len(table)
     # A sample can mislead, and must never make a sparse matrix dense.
     thin = sp.issparse(X) and X.nnz < _SPARSE_DENSITY / 2 * X.shape[0] * X.shape[1]

@@ -14,12 +14,8 @@ from numpy.typing import NDArray
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.frame import (
-    COMPILED_KERNELS,
-    KernelFunction,
-    choose_frame,
-    without_empty_columns,
-)
+from fastsvm._solvers.kernel.frame import choose_frame, without_empty_columns
+from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.linear_start import linear_start, linear_start_pays
 
 
@@ -131,13 +127,13 @@ class Settings(NamedTuple):
 
 
 class KernelSolver:
-    """Solves programmes on `rows` of X, which is a Gram matrix if there is no `function`."""
+    """Solves programmes on `rows` of X, which is a Gram matrix unless `function` is compiled."""
 
     def __init__(
         self,
         X: Matrix,
         rows: Indices,
-        function: KernelFunction | None,
+        function: KernelFunction,
         settings: Settings,
         control: Control,
         balanced: bool = True,
@@ -145,7 +141,7 @@ class KernelSolver:
         self.X, self.rows, self.function, self.control = X, rows, function, control
         self._settings, self.max_updates = settings, settings.max_updates
         self.frame = None
-        if function is not None:
+        if function.compiled:
             (narrow,) = without_empty_columns(X)
             # Shifts of renumbered columns could not be taken back out of the intercept.
             self.frame = choose_frame(narrow, rows, function, balanced and narrow is X)
@@ -175,7 +171,7 @@ class KernelSolver:
         `target` and the result have one value an entry. `epsilon` is None in classification.
         """
         sizes = np.diff(problems.starts).tolist()
-        is_linear = self.function is not None and COMPILED_KERNELS[self.function.kind] == "linear"
+        is_linear = self.function.kind.has_weights
         large = [
             k for k, n in enumerate(sizes) if is_linear and linear_start_pays(n, self.X.shape[1])
         ]
@@ -192,9 +188,7 @@ class KernelSolver:
 
     def squared_radius(self) -> float:
         """Return the size of a typical K(x, x)."""
-        if self.frame is None or self.function is None:
-            return float(np.median(np.abs(self.X.diagonal()[self.rows])))
-        return self.frame.typical_diagonal(self.function)
+        return self._kernel.typical_diagonal()
 
     def solve(
         self,

@@ -24,18 +24,22 @@ def decisions(graph: Graph, x: str, model: Any) -> str:
 
 
 def _kernel_values(graph: Graph, x: str, model: Any) -> str:
-    if model._kernel == "precomputed":
-        return graph.columns(x, model.support_)
-    vectors, gamma = compact_form(model.support_vectors_), model._gamma
-    if model._kernel == "laplacian":
-        return graph.op("Exp", graph.op("Mul", _absolute_distances(graph, x, vectors), -gamma))
-    if model._kernel == "rbf":
-        return graph.op("Exp", graph.op("Min", _rbf_exponents(graph, x, vectors, gamma), 0.0))
-    # γ goes into the constants: onnxruntime would fuse a factor after a product, in float32.
-    inner = graph.op("Add", graph.products(x, gamma * vectors), model._coef0)
-    if model._kernel == "sigmoid":
-        return graph.op("Tanh", inner)
-    return graph.op("Pow", inner, float(model._degree))
+    name, gamma, coef0, degree = model._function()
+    vectors = compact_form(model.support_vectors_)
+    match name:
+        case "precomputed":
+            return graph.columns(x, model.support_)
+        case "laplacian":
+            return graph.op("Exp", graph.op("Mul", _absolute_distances(graph, x, vectors), -gamma))
+        case "rbf":
+            return graph.op("Exp", graph.op("Min", _rbf_exponents(graph, x, vectors, gamma), 0.0))
+        case "sigmoid" | "poly":
+            # γ goes into the constants: onnxruntime would fuse a later factor, in float32.
+            inner = graph.op("Add", graph.products(x, gamma * vectors), coef0)
+            return (
+                graph.op("Pow", inner, float(degree)) if name == "poly" else graph.op("Tanh", inner)
+            )
+    raise ValueError(f"An ONNX graph cannot hold the {name} kernel.")
 
 
 def _rbf_exponents(graph: Graph, x: str, vectors: Any, gamma: float) -> str:

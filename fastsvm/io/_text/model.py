@@ -7,14 +7,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
+from fastsvm._solvers.kernel.functions import KERNELS
 from fastsvm.io._files import FilePath
 from fastsvm.io._text.data import numeric_labels
-from fastsvm.io._text.model_format import CLASSIFIER_TYPES, KERNEL_ARGUMENTS, SVM_TYPES, LibsvmModel
+from fastsvm.io._text.model_format import LibsvmModel
+from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, SVM_TYPES
 from fastsvm.io._text.rows import check_columns
 from fastsvm.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 MACHINES: dict[str, Any] = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
-KERNELS = {name: "poly" if name == "polynomial" else name for name in KERNEL_ARGUMENTS}
 
 
 def read_libsvm_model(
@@ -81,7 +82,7 @@ def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) 
 
 
 def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
-    model = MACHINES[stored.svm_type](kernel=KERNELS[stored.kernel_type], **stored.arguments)
+    model = MACHINES[stored.svm_type](kernel=KERNEL_TYPES[stored.kernel_type], **stored.arguments)
     model._kernel, model._gamma = model.kernel, stored.arguments.get("gamma", 0.0)
     model._coef0, model._degree = model.coef0, model.degree
     orientation = 1.0
@@ -123,14 +124,14 @@ def from_estimator(model: Any) -> LibsvmModel:
             f"fastsvm's, not a {type(model).__name__}. Use fastsvm.io.save or pickle."
         )
     check_is_fitted(model)
-    kernel_type = next((name for name, ours in KERNELS.items() if ours == model._kernel), None)
+    kernel_type = next((name for name, ours in KERNEL_TYPES.items() if ours == model._kernel), None)
     if kernel_type is None:
         remedy = "pickle" if model._kernel == "callable" else "fastsvm.io.save"
         raise ValueError(f"LIBSVM has no {model._kernel} kernel. Use {remedy} for this model.")
     stored = LibsvmModel(
         svm_type,
         kernel_type,
-        {name: getattr(model, f"_{name}") for name in KERNEL_ARGUMENTS[kernel_type]},
+        {name: getattr(model, f"_{name}") for name in KERNELS[model._kernel].arguments},
         model.support_[:, None] + 1.0 if kernel_type == "precomputed" else model.support_vectors_,
         model._coefficients(),
         -model.intercept_,

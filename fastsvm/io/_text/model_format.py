@@ -9,20 +9,11 @@ import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
+from fastsvm._solvers.kernel.functions import KERNELS
 from fastsvm._solvers.kernel.pairs import MOST_CLASSES, class_pairs
 from fastsvm.io._files import FilePath, reading_text, writing_text
+from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, SVM_TYPES
 from fastsvm.io._text.rows import Columns, read_rows, write_rows
-
-# Both in the order of svm-train's numbers for them.
-SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
-KERNEL_ARGUMENTS = {
-    "linear": (),
-    "polynomial": ("degree", "gamma", "coef0"),
-    "rbf": ("gamma",),
-    "sigmoid": ("gamma", "coef0"),
-    "precomputed": (),
-}
-CLASSIFIER_TYPES = SVM_TYPES[:2]
 
 _KEYWORDS = {
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
@@ -97,8 +88,9 @@ class LibsvmModel:
         with reading_text(path) as file:
             header = _Header(file, path)
             svm_type = header.word("svm_type", SVM_TYPES)
-            kernel_type = header.word("kernel_type", list(KERNEL_ARGUMENTS))
-            arguments = {name: header.argument(name) for name in KERNEL_ARGUMENTS[kernel_type]}
+            kernel_type = header.word("kernel_type", list(KERNEL_TYPES))
+            kind = KERNELS[KERNEL_TYPES[kernel_type]]
+            arguments = {name: header.argument(name) for name in kind.arguments}
             classified = svm_type in CLASSIFIER_TYPES
             k = int(header.integers("nr_class", 1, 2, MOST_CLASSES if classified else 2)[0])
             sizes = total = header.integers("total_sv", 1, 0)
