@@ -12,11 +12,38 @@ from sklearn.utils.validation import validate_data
 from fastsvm._common.arguments import COMMON_RULES, Rule
 from fastsvm._common.arrays import Floats, Labels, Matrix, canonical, check_structure
 
-_FLOAT_TYPES = [np.float64, np.float32]
+_FLOAT_TYPES = [np.dtype(np.float64), np.dtype(np.float32)]
+# Up to this size, a mask of X costs less than scikit-learn's validation.
+_QUICK_CHECK_ENTRIES = 1 << 16
+
+
+def _plain_rows(estimator: Any, X: Any, reset: bool) -> Matrix | None:
+    """Check a small array quickly. None leaves it, and the wording of any error, to scikit-learn.
+
+    Its validation takes many times as long as predicting a row.
+    """
+    state = vars(estimator)
+    if not (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and 0 < X.size <= _QUICK_CHECK_ENTRIES
+        and X.dtype.kind in "fiub"
+        and (reset or X.shape[1] == state.get("n_features_in_"))
+        and "feature_names_in_" not in state
+    ):
+        return None
+    rows = X if X.dtype in _FLOAT_TYPES and X.flags.aligned else X.astype(np.float64)
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:
+        return None
+    if reset:
+        state["n_features_in_"] = X.shape[1]
+    return rows
 
 
 def check_X(estimator: Any, X: Any, *, reset: bool = False, **options: Any) -> Matrix:
     """Validate dense or sparse rows. `options` go to scikit-learn's `check_array`."""
+    if (rows := _plain_rows(estimator, X, reset)) is not None:
+        return rows
     check_structure(X)
     options = {"accept_sparse": "csr", "dtype": _FLOAT_TYPES} | options
     return canonical(validate_data(estimator, X, reset=reset, **options))
