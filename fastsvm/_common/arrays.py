@@ -25,7 +25,7 @@ def row_blocks(n_rows: int, n_features: int, entries: int = _BLOCK_ENTRIES) -> I
 
 def dense(X: Any) -> NDArray[Any]:
     """Return `X` as an array, which is `X` itself if it is one."""
-    return X.toarray() if sp.issparse(X) else np.asarray(X)
+    return X if type(X) is np.ndarray else X.toarray() if sp.issparse(X) else np.asarray(X)
 
 
 def narrowed(X: Matrix, columns: Indices) -> Matrix:

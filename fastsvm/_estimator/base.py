@@ -1,6 +1,7 @@
 """What every estimator shares: its stored state, its public name, and an all-or-nothing fit."""
 
 import functools
+import inspect
 import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -82,6 +83,11 @@ def atomic(fit: _Method) -> _Method:
     return cast(_Method, guarded)
 
 
+@functools.cache
+def _defaults(estimator: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(estimator).parameters.items()}
+
+
 class Estimator(BaseEstimator):
     """An estimator whose pickles carry a format version."""
 
@@ -91,7 +97,8 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: _state.State) -> None:
         # A user's subclass needs the migrations of the class that it extends.
         ours = next(c for c in type(self).__mro__ if c.__module__.partition(".")[0] == "fastsvm")
-        self.__dict__.update(_state.unpack(ours.__name__, state))
+        # A new argument's default must therefore mean the old behaviour.
+        self.__dict__.update(_defaults(ours) | _state.unpack(ours.__name__, state))
 
 
 class Classifier(ClassifierMixin, Estimator):

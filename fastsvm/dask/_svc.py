@@ -11,16 +11,16 @@ from fastsvm._common.arrays import Indices, Matrix
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments
+from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import Frame, scale_gamma
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
-from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
 from fastsvm._solvers.kernel.smo import Outcomes
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
 from fastsvm.dask._pair_solver import MOST_SHARDS, Solution, solve_pairs
 from fastsvm.dask._shards import Shards
-from fastsvm.svm._one_vs_one import Expansion
 
 
 @public("fastsvm.dask", **DOCS)
@@ -76,10 +76,10 @@ class SVC(OnCluster, svm.SVC):
             pairs = itertools.combinations(range(len(rows)), 2)
             sizes = {(a, b): rows[a] + rows[b] for a, b in pairs}
             solutions = solve_pairs(shards, sizes, plan, control)
-        self._store_solutions(solutions, plan.frame, census.size)
+        self._store_solutions(solutions, plan, census.size)
         return self
 
-    def _fix_kernel(self, shards: Shards) -> tuple[Any, Frame]:
+    def _fix_kernel(self, shards: Shards) -> tuple[KernelFunction, Frame]:
         """Resolve gamma over all rows. Any shard's frame will do, as long as all use the same."""
 
         def gamma() -> float:
@@ -91,11 +91,10 @@ class SVC(OnCluster, svm.SVC):
 
         shards.open(Surveyor)
         function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
-        self._kernel, self._gamma, self._coef0, self._degree = function
-        return self._function(), shards.ask("frame", self._function())[0]
+        return function, shards.ask("frame", function)[0]
 
-    def _store_solutions(self, solutions: dict[Pair, Solution], frame: Frame, n_rows: int) -> None:
-        """Store the model as a local fit on the support vectors alone would, then renumber them."""
+    def _store_solutions(self, solutions: dict[Pair, Solution], plan: Plan, n_rows: int) -> None:
+        """Lay the model out as a local fit on the support vectors alone would."""
         parts = list(solutions.values())
         sides = [(pair, part.coefficients > 0) for pair, part in solutions.items()]
         numbers, first, places = np.unique(
@@ -103,19 +102,20 @@ class SVC(OnCluster, svm.SVC):
         )
         codes = np.concatenate([np.where(positive, a, b) for (a, b), positive in sides])[first]
         order = np.argsort(codes, kind="stable")
-        expansion = Expansion(
+        joined = Support(
             outputs=np.concatenate([np.where(positive, b - 1, a) for (a, b), positive in sides]),
             rows=np.argsort(order)[places],
             values=np.concatenate([part.coefficients for part in parts]),
         )
-        kept = SortedRows(order, codes[order], np.ones(len(order)), np.bincount(codes))
-        vectors = _distinct_rows(parts, first, self.n_features_in_)
-        outcomes = Outcomes.join([part.outcome for part in parts])
-        self._store_pairs(vectors, frame, kept, [expansion], outcomes)
-        self.support_ = numbers[self.support_].astype(np.int32 if n_rows < 2**31 else np.int64)
+        k, outcomes = len(self.classes_), Outcomes.join([part.outcome for part in parts])
+        kept = SortedRows(order, codes[order], np.ones(len(order)), np.bincount(codes, None, k))
+        rows, sizes, dual_coef = gather(kept, [joined])
+        support, intercept = as_support(numbers[rows], n_rows), orientation(k) * outcomes.intercept
+        vectors = _distinct_rows(parts, first[rows], self.n_features_in_)
+        model = Expansion(plan.function, support, sizes, vectors, dual_coef, intercept)
+        model.canonical(plan.frame).to_state(self.__dict__)
         self.shape_fit_ = n_rows, self.n_features_in_
-        self._bounds = np.full(len(parts), float(self.C))
-        self.probA_, self.probB_ = np.empty((2, 0))
+        self._record_pairs(outcomes, np.full(len(parts), plan.C), np.empty((2, 0)))
         self._certify(outcomes)
 
 

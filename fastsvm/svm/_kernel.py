@@ -1,4 +1,4 @@
-"""The steps of `fit` that all kernel machines share, and the text of their common arguments."""
+"""What all kernel machines share: the steps of `fit`, and the text of their common arguments."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -7,18 +7,19 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing, check_consistent_length
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._common import arguments as rules
-from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.arrays import Floats, Indices, Matrix, dense
 from fastsvm._common.control import Control
+from fastsvm._estimator.base import Estimator
 from fastsvm._estimator.certify import certify
-from fastsvm._estimator.inputs import check_X, check_X_y
-from fastsvm._solvers.kernel.frame import Frame, resolve_gamma
+from fastsvm._solvers.kernel.expansion import Expansion, as_support
+from fastsvm._solvers.kernel.frame import resolve_gamma
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Settings
-from fastsvm.svm._kernel_model import KernelModel, call_kernel, count_rows
+from fastsvm.svm._supply import supply_of
 
 KERNEL_RULES = {
     "kernel": rules.one_of(*COMPILED_KERNELS, "precomputed") | rules.CALLABLE,
@@ -80,13 +81,14 @@ shape_fit_ : tuple
 }
 
 
-class KernelEstimator(KernelModel):
-    """A kernel machine that fits by the one solver.
+class KernelEstimator(Estimator):
+    """A kernel machine. Its fitted state is an `Expansion`, beside the record of the fit.
 
-    `_bounds` records each subproblem's bound on the coefficient of a row of weight 1, by which a
-    warm start rescales the solution.
+    `_bounds` has each subproblem's bound on the coefficient of a row of weight 1, by which a warm
+    start rescales the solution.
     """
 
+    kernel: Any
     degree: int
     gamma: str | float
     coef0: float
@@ -94,37 +96,48 @@ class KernelEstimator(KernelModel):
     shrinking: bool
     cache_size: float
     max_iter: int
+    n_jobs: int | None
     warm_start: bool
     converged_: bool
+    intercept_: Floats
     n_iter_: Any
     shape_fit_: tuple[int, ...]
     _bounds: Floats
     _rules: ClassVar[Mapping[str, rules.Rule]] = KERNEL_RULES
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = supply_of(self.kernel).pairwise
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight vector of each decision. Only the linear kernel has one."""
+        if self.kernel != "linear" or (weights := self._expansion().weights) is None:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        if sp.issparse(weights):
+            return weights.copy()
+        view = weights.view()
+        view.flags.writeable = False
+        return view
+
+    def _expansion(self) -> Expansion:
+        if "support_" not in self.__dict__:
+            check_is_fitted(self, "support_")
+        return Expansion.from_state(self.__dict__)
+
+    def _prepare(self, X: Any) -> tuple[Expansion, Matrix]:
+        """Return the fitted model, and checked rows in the form that it takes."""
+        model = self._expansion()
+        return model, supply_of(model.function.name).for_expansion(self, X, model)
+
+    def _decisions(self, X: Any) -> Floats:
+        model, X = self._prepare(X)
+        return model.decisions(X, self.n_jobs)
+
     def _check_training(self, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
-        """Validate the data. Rows for a callable kernel can be anything, and stay as they are."""
-        unsupervised = not self.__sklearn_tags__().target_tags.required
-        if callable(self.kernel):
-            if not unsupervised:
-                y = validate_data(self, y=y, **options)
-                check_consistent_length(X, y)
-            self.__dict__.pop("n_features_in_", None)
-            if hasattr(X, "shape"):
-                validate_data(self, X, skip_check_array=True)
-            if not count_rows(X):
-                raise ValueError("X has 0 samples; at least 1 is required.")
-            return X, y
-        if self.kernel == "precomputed" and sp.issparse(X):
-            raise rules.InvalidArgumentError("Sparse precomputed kernels are not supported.")
-        X, y = (
-            (check_X(self, X, reset=True), y) if unsupervised else check_X_y(self, X, y, **options)
-        )
-        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                "Precomputed matrix must be a square matrix. "
-                f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
-            )
-        return X, y
+        return supply_of(self.kernel).check_training(self, X, y, **options)
 
     def _settings(self) -> Settings:
         return Settings.of(self.max_iter, self.shrinking, self.cache_size)
@@ -135,34 +148,25 @@ class KernelEstimator(KernelModel):
         """Fix the kernel, and return a solver on these rows. `balanced` says that Σβ = 0."""
         gamma = partial(resolve_gamma, self.gamma, X, sample_weight)
         function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
-        self._kernel, self._gamma, self._coef0, self._degree = function
-        if self._kernel == "callable":
-            X = call_kernel(self.kernel, X, X, (len(sample_weight),) * 2)
-        return KernelSolver(X, rows, self._function(), self._settings(), control, balanced)
+        X = supply_of(self.kernel).for_solver(self, X)
+        return KernelSolver(X, rows, function, self._settings(), control, balanced)
 
     def _last_solution(self, n_rows: int) -> Floats | None:
         """If a warm start applies, return `dual_coef_` with a column for each training row."""
         if not (self.warm_start and hasattr(self, "_bounds") and self.shape_fit_[0] == n_rows):
             return None
-        coefficients = self._coefficients()
-        spread = np.zeros((len(coefficients), n_rows))
-        spread[:, self.support_] = coefficients
+        model = self._expansion()
+        spread = np.zeros((model.dual_coef.shape[0], n_rows))
+        spread[:, model.support] = dense(model.dual_coef)
         return spread
 
-    def _store(
-        self, X: Any, frame: Frame | None, support: Indices, dual_coef: Floats, intercept: Floats
-    ) -> None:
-        """Store the expansion over these training rows, given `n_support_`."""
-        for stale in ("_coef", "_support_items"):
-            self.__dict__.pop(stale, None)
+    def _store(self, X: Any, solver: KernelSolver, rows: Indices, *arrays: NDArray[Any]) -> None:
+        """Store the expansion over these training rows, given its sizes, β and intercepts."""
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
-        self.support_ = support.astype(np.int32 if self.shape_fit_[0] < 2**31 else np.int64)
-        vectors: Matrix = np.empty((0, 0))
-        if self._kernel == "callable":
-            self._support_items = _safe_indexing(X.tocsr() if sp.issparse(X) else X, support)
-        elif self._kernel != "precomputed":
-            vectors = X[support]
-        self._set_expansion(vectors, dual_coef, intercept, frame)
+        (sizes, dual_coef, intercept), support = arrays, as_support(rows, self.shape_fit_[0])
+        vectors, items = supply_of(self.kernel).support(X, rows)
+        model = Expansion(solver.function, support, sizes, vectors, dual_coef, intercept)
+        model._replace(items=items).canonical(solver.frame).to_state(self.__dict__)
 
     def _store_single(
         self, X: Any, solver: KernelSolver, iterate: Iterate, outcomes: Outcomes, bound: float
@@ -170,10 +174,8 @@ class KernelEstimator(KernelModel):
         """Store and certify the solution of a machine that has one subproblem."""
         coefficients = iterate.coefficients
         used = np.flatnonzero(coefficients)
-        self.n_support_ = np.array([len(used)], dtype=np.int32)
-        self._store(
-            X, solver.frame, solver.rows[used], coefficients[None, used], outcomes.intercept
-        )
+        arrays = np.array([len(used)]), coefficients[None, used], outcomes.intercept
+        self._store(X, solver, solver.rows[used], *arrays)
         self.n_iter_ = int(outcomes.updates[0])
         self._bounds = np.array([bound])
         self._certify(outcomes)

@@ -14,7 +14,7 @@ from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_weights
 from fastsvm._solvers.kernel.smo import Iterate, Problems
 from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
-from fastsvm.svm._kernel_model import count_rows
+from fastsvm.svm._supply import count_rows
 
 
 @public(**KERNEL_DOCS)
@@ -116,4 +116,5 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
 
     def predict(self, X: Any) -> Indices:
         """Return +1 for each row inside the region and −1 for each outside."""
-        return 1 - 2 * self._winners(X, 1.0)
+        model, X = self._prepare(X)
+        return 1 - 2 * model.winners(X, 1.0, self.n_jobs)

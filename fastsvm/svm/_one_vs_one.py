@@ -1,7 +1,6 @@
 """What SVC and NuSVC share: a subproblem for each pair of classes, votes and probabilities."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +15,7 @@ from fastsvm._estimator.base import Classifier, atomic, wants_probability
 from fastsvm._estimator.certify import controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
 from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
-from fastsvm._solvers.kernel.frame import Frame
-from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
 from fastsvm._solvers.kernel.pairs import (
     PairBatch,
@@ -51,26 +49,10 @@ probA_, probB_ : ndarray of shape (n_subproblems,)
 }
 
 
-@dataclass(frozen=True)
-class Expansion:
-    """The non-zero coefficients of some pairs: each one's row of `dual_coef_`, row and value."""
-
-    outputs: Indices
-    rows: Indices
-    values: Floats
-
-    @classmethod
-    def of(cls, batch: PairBatch, coefficients: Floats) -> Self:
-        used = np.flatnonzero(coefficients)
-        return cls(batch.outputs[used], batch.rows[used], coefficients[used])
-
-
 class OneVsOneClassifier(Classifier, KernelEstimator):
     """Subclasses say how a batch of pairs is solved.
 
-    Pairs are solved with the first class positive. With two classes scikit-learn's attributes and
-    decisions have the opposite sign. `_tie_order`, if set, lists the classes by their priority in
-    a tied vote.
+    `_tie_order`, if set, lists the classes by their priority in a tied vote.
     """
 
     probability: bool
@@ -113,7 +95,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         def solve(batch: PairBatch) -> tuple[PairBatch, PairFits]:
             before = None
             if last is not None:
-                before = self._orientation() * last[batch.outputs, kept.rows[batch.rows]]
+                before = orientation(len(kept.sizes)) * last[batch.outputs, kept.rows[batch.rows]]
             return batch, self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
 
         solved = map(solve, pair_batches(kept.sizes))
@@ -136,9 +118,9 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         folds = None
         if self.probability:
             folds = stratified_folds(kept.codes, seed_of(self.random_state))
-        expansions, outcomes, bounds, sigmoids, cause = [], [], [], [], None
+        parts, outcomes, bounds, sigmoids, cause = [], [], [], [], None
         for batch, fits in solved:
-            expansions.append(Expansion.of(batch, fits.iterate.coefficients))
+            parts.append(Support.of(batch, fits.iterate.coefficients))
             outcomes.append(fits.outcomes)
             bounds.append(fits.bounds)
             cause = cause or fits.cause
@@ -147,36 +129,15 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
                 weights = sample_weight[kept.rows[batch.rows]]
                 sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
         ended = Outcomes.join(outcomes)
-        self._store_pairs(X, solver.frame, kept, expansions, ended)
-        self._bounds = np.concatenate(bounds)
-        self.probA_, self.probB_ = np.hstack(sigmoids) if sigmoids else np.empty((2, 0))
+        self._store(X, solver, *gather(kept, parts), orientation(len(kept.sizes)) * ended.intercept)
+        self._record_pairs(ended, np.concatenate(bounds), np.hstack([np.empty((2, 0)), *sigmoids]))
         return ended, cause
 
-    def _store_pairs(
-        self,
-        X: Any,
-        frame: Frame | None,
-        kept: SortedRows,
-        expansions: list[Expansion],
-        outcomes: Outcomes,
-    ) -> None:
-        sign, n_classes = self._orientation(), len(self.classes_)
-        is_support = np.zeros(len(kept.rows), dtype=bool)
-        for part in expansions:
-            is_support[part.rows] = True
-        columns = np.cumsum(is_support) - 1
-        dual_coef = np.zeros((n_classes - 1, columns[-1] + 1))
-        for part in expansions:
-            dual_coef[part.outputs, columns[part.rows]] = sign * part.values
-        self.n_support_ = np.bincount(kept.codes[is_support], minlength=n_classes).astype(np.int32)
-        self._store(X, frame, kept.rows[is_support], dual_coef, sign * outcomes.intercept)
+    def _record_pairs(self, outcomes: Outcomes, bounds: Floats, sigmoids: Floats) -> None:
         self.n_iter_ = np.minimum(outcomes.updates, 2**31 - 1).astype(np.int32)
         self.margin_ = np.where(outcomes.quadratic > 0, outcomes.quadratic, np.nan) ** -0.5
+        self._bounds, (self.probA_, self.probB_) = bounds, sigmoids
         self.__dict__.pop("_tie_order", None)
-
-    def _orientation(self) -> float:
-        """Return the sign of a decision that favours the first class of its pair."""
-        return -1.0 if len(self.classes_) == 2 else 1.0
 
     def decision_function(self, X: Any) -> Floats:
         """Return the decision values, accurate to float64.
@@ -184,37 +145,38 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         Two classes give one value a row, positive for ``classes_[1]``. More give a column for each
         class ("ovr") or each pair ("ovo", positive for the pair's first class).
         """
-        X, n_classes = self._check_rows(X), len(self.classes_)
-        if n_classes == 2:
-            return self._decide(X)[:, 0]
+        (model, X), k = self._prepare(X), len(self.classes_)
+        if k == 2:
+            return model.decisions(X, self.n_jobs)[:, 0]
         if self.decision_function_shape == "ovo":
-            return self._decide(X)
-        return self._summarise(X, lambda decisions: one_vs_rest(decisions, n_classes))
+            return model.decisions(X, self.n_jobs)
+        return model.summaries(X, lambda decisions: one_vs_rest(decisions, k), self.n_jobs)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class that wins the most pairs in each row."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        n_classes = len(self.__dict__.get("classes_", ()))
-        if n_classes > 2 and self.break_ties:
-            winners = self.decision_function(X).argmax(axis=1)
-        elif n_classes > 2 and self._tie_order is not None:
-            votes = self._summarise(self._check_rows(X), lambda d: count_votes(d > 0, n_classes))
+        k = len(self.__dict__.get("classes_", ()))
+        if k > 2 and self.break_ties:
+            return self.classes_.take(self.decision_function(X).argmax(axis=1))
+        model, X = self._prepare(X)
+        if k > 2 and self._tie_order is not None:
+            votes = model.summaries(X, lambda values: count_votes(values > 0, k), self.n_jobs)
             winners = self._tie_order[votes[:, self._tie_order].argmax(axis=1)]
         else:
-            winners = self._winners(X, -1.0 if n_classes == 2 else 1.0)
+            winners = model.winners(X, orientation(k), self.n_jobs)
         return self.classes_.take(winners)
 
     @available_if(wants_probability)
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class in each row. Needs ``probability=True``."""
-        X = self._check_rows(X)
+        (model, X), k = self._prepare(X), len(self.classes_)
         if not len(self.probA_):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        A, B = self._orientation() * self.probA_, self.probB_
-        return self._summarise(X, lambda d: couple(pair_probabilities(d, A, B), len(self.classes_)))
+        A, B = orientation(k) * self.probA_, self.probB_
+        return model.summaries(X, lambda d: couple(pair_probabilities(d, A, B), k), self.n_jobs)
 
     @available_if(wants_probability)
     def predict_log_proba(self, X: Any) -> Floats:

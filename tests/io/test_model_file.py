@@ -21,7 +21,8 @@ from sklearn.pipeline import make_pipeline
 from support import blobs
 
 import fastsvm
-from fastsvm import SVC, SVR, _state
+from fastsvm import SVC, SVR
+from fastsvm._estimator import state as _state
 from fastsvm.io import load, save, write_libsvm_model
 from fastsvm.io._model.archive import pack_archive, unpack_archive
 from fastsvm.io._model.checks import ESTIMATORS
@@ -330,3 +331,15 @@ def test_a_mutated_and_resealed_file_is_refused_or_predicts(path, case):
             assert loaded.predict(X).shape == (X.shape[0],)
             accepted += 1
     assert 10 < accepted < len(files) - 200
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_argument_that_a_stored_model_lacks_takes_its_default(path, case):
+    model, X = fit_case(case)
+    expected, defaults = outputs(model, X), type(model)().get_params()
+    name = "max_time" if "max_time" in defaults else next(reversed(defaults))
+    delattr(model, name)
+    save_unchecked(model, path)
+    for loaded in (load(path), pickle.loads(pickle.dumps(model))):
+        assert loaded.get_params()[name] == defaults[name]
+        assert_same(outputs(loaded, X), expected)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Labels
-from fastsvm._solvers.kernel.pairs import MOST_CLASSES
+from fastsvm._solvers.kernel.pairs import MOST_CLASSES, PairBatch
 
 
 @dataclass(frozen=True)
@@ -32,3 +32,37 @@ class SortedRows:
         if np.count_nonzero(sizes) < 2:
             raise ValueError("class_weight leaves fewer than two classes with a positive weight.")
         return cls(rows, labels.codes[rows], labels.weights[rows], sizes)
+
+
+@dataclass(frozen=True)
+class Support:
+    """The non-zero coefficients of some pairs: each one's row of `dual_coef_`, row and value."""
+
+    outputs: Indices
+    rows: Indices
+    values: Floats
+
+    @classmethod
+    def of(cls, batch: PairBatch, coefficients: Floats) -> Self:
+        used = np.flatnonzero(coefficients)
+        return cls(batch.outputs[used], batch.rows[used], coefficients[used])
+
+
+def orientation(n_classes: int) -> float:
+    """Return the sign of a decision that favours the first class of its pair.
+
+    Pairs are solved with the first class positive. With two, scikit-learn has the opposite sign.
+    """
+    return -1.0 if n_classes == 2 else 1.0
+
+
+def gather(kept: SortedRows, parts: list[Support]) -> tuple[Indices, Indices, Floats]:
+    """Return the support vectors' rows, their number in each class, and `dual_coef_`."""
+    n_classes, is_support = len(kept.sizes), np.zeros(len(kept.rows), dtype=bool)
+    for part in parts:
+        is_support[part.rows] = True
+    columns = np.cumsum(is_support) - 1
+    dual_coef = np.zeros((n_classes - 1, np.count_nonzero(is_support)))
+    for part in parts:
+        dual_coef[part.outputs, columns[part.rows]] = orientation(n_classes) * part.values
+    return kept.rows[is_support], np.bincount(kept.codes[is_support], None, n_classes), dual_coef

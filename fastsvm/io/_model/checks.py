@@ -1,6 +1,5 @@
 """Which estimators a model file can hold, and the shapes and indices that each must have."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,8 @@ import scipy.sparse as sp
 
 import fastsvm
 from fastsvm._common import arguments as rule
+from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.functions import KERNELS
 from fastsvm.svm._kernel import KERNEL_RULES
 
 ESTIMATORS: dict[str, type] = {
@@ -89,7 +90,7 @@ class _Fields:
 def _kernel_machine(fields: _Fields, n_groups: int = 1) -> int:
     """Check the expansion, and return its number of decisions."""
     n_decisions = max(1, n_groups * (n_groups - 1) // 2)
-    if fields.value("_kernel", KERNEL_RULES["kernel"] | rule.one_of("callable")) == "callable":
+    if fields.value("_kernel", rule.one_of(*KERNELS)) == "callable":
         raise fields.error("kernel", "was a callable in fit, and a model file holds no code")
     fields.value("_gamma", rule.NON_NEGATIVE)
     fields.value("_coef0", KERNEL_RULES["coef0"])
@@ -101,9 +102,9 @@ def _kernel_machine(fields: _Fields, n_groups: int = 1) -> int:
     vectors = fields.finite("support_vectors_", (None, None), sparse=True)
     if sp.issparse(vectors) and not vectors.has_canonical_format:
         raise fields.error("support_vectors_", "has unsorted or repeated indices")
-    if fields.get("_kernel") == "linear":
+    if KERNELS[fields.get("_kernel")].has_weights:
         fields.finite("_coef", (None, None), sparse=True)
-    fields.model._check_state()
+    Expansion.from_state(fields.held).validate(fields.width)
     fields.certificate(n_decisions)
     if "_bounds" in fields.held:  # What a warm start uses. A model from a LIBSVM file has none.
         fields.array("_bounds", (n_decisions,))
@@ -219,8 +220,6 @@ _CHECKS: dict[str, Callable[[_Fields], object]] = {
 def check_model(model: Any) -> None:
     """Raise ValueError unless the attributes of one of `ESTIMATORS` fit one another."""
     fields = _Fields(model)
-    for name in inspect.signature(type(model)).parameters:
-        fields.get(name)
     for name in fields.held:
         if callable(getattr(type(model), name, None)):
             raise fields.error(name, "hides a method")

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm.io._model.checks import ESTIMATORS
 from fastsvm.io._onnx import kernels as kernels
 from fastsvm.io._onnx.graph import DOUBLE, OLDEST_OPSET, Graph
-from fastsvm.svm._kernel_model import KernelModel
+from fastsvm.svm._kernel import KernelEstimator
 
 
 def register() -> None:
@@ -90,7 +90,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if _is_transformer(scope, operator.raw_operator):
         axes = model.scalings_[:, : model._n_features_out]
         results = [graph.products(graph.op("Sub", x, model.xbar_), axes.T)]
-    elif isinstance(model, KernelModel):
+    elif isinstance(model, KernelEstimator):
         results = _kernel_outputs(graph, x, model)
     else:
         results = _score_outputs(graph, x, model)
@@ -101,7 +101,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _kernel_outputs(graph: Graph, x: str, model: Any) -> list[str]:
-    decisions = kernels.decisions(graph, x, model)
+    decisions = kernels.decisions(graph, x, model._expansion())
     if is_regressor(model):
         return [decisions]
     if not is_classifier(model):

@@ -5,30 +5,32 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from fastsvm._common.arrays import dense
 from fastsvm._solvers.calibration import _LEAST_PROBABILITY
+from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.one_vs_one import orientation
 from fastsvm._solvers.kernel.pairs import class_pairs
 from fastsvm.io._onnx.graph import Graph, compact_form
 
 
-def decisions(graph: Graph, x: str, model: Any) -> str:
+def decisions(graph: Graph, x: str, model: Expansion) -> str:
     """Return a column for each subproblem, signed as `dual_coef_` is."""
-    if model._kernel == "callable":
+    if model.items is not None:
         raise ValueError("A callable kernel is Python code, which an ONNX graph cannot hold.")
-    if model._kernel == "linear":
-        sums = graph.products(x, model._coef)
-    elif len(model.support_):
+    if model.weights is not None:
+        sums = graph.products(x, model.weights)
+    elif len(model.support):
         sums = _expand(graph, _kernel_values(graph, x, model), model)
     else:
         sums = graph.op("Mul", graph.columns(x, [0]), 0.0)
-    return graph.op("Add", sums, model.intercept_)
+    return graph.op("Add", sums, model.intercept)
 
 
-def _kernel_values(graph: Graph, x: str, model: Any) -> str:
-    name, gamma, coef0, degree = model._function()
-    vectors = compact_form(model.support_vectors_)
+def _kernel_values(graph: Graph, x: str, model: Expansion) -> str:
+    (name, gamma, coef0, degree), vectors = model.function, compact_form(model.vectors)
     match name:
         case "precomputed":
-            return graph.columns(x, model.support_)
+            return graph.columns(x, model.support)
         case "laplacian":
             return graph.op("Exp", graph.op("Mul", _absolute_distances(graph, x, vectors), -gamma))
         case "rbf":
@@ -73,13 +75,13 @@ def _absolute_distances(graph: Graph, x: str, vectors: Any) -> str:
     return graph.op("Add", graph.sum_over_entries(x, vectors, beyond_norm), norms)
 
 
-def _expand(graph: Graph, values: str, model: Any) -> str:
+def _expand(graph: Graph, values: str, model: Expansion) -> str:
     """Sum each class's kernel values against each rival, then add up the halves of each pair."""
-    coefficients, k = model._coefficients(), len(model.n_support_)
+    coefficients, k = dense(model.dual_coef), len(model.sizes)
     if k <= 2:
         return graph.products(values, coefficients)
     halves = []
-    for own in np.split(np.arange(len(model.support_)), np.cumsum(model.n_support_)[:-1]):
+    for own in np.split(np.arange(len(model.support)), np.cumsum(model.sizes)[:-1]):
         # A class without support vectors takes one of weight zero: runtimes mishandle empty axes.
         weights = coefficients[:, own] if len(own) else np.zeros((k - 1, 1))
         halves.append(graph.products(graph.columns(values, own if len(own) else [0]), weights))
@@ -131,7 +133,7 @@ def scores(graph: Graph, pairs: str, model: Any) -> str:
 
 def probabilities(graph: Graph, pairs: str, model: Any) -> str:
     """Return what `predict_proba` does: see `fastsvm._solvers.calibration.couple`."""
-    k, slopes = len(model.classes_), -model._orientation() * model.probA_
+    k, slopes = len(model.classes_), -orientation(len(model.classes_)) * model.probA_
     first = graph.op("Sigmoid", graph.op("Sub", graph.op("Mul", pairs, slopes), model.probB_))
     first = graph.op("Min", graph.op("Max", first, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
     second = graph.op("Sub", 1.0, first)

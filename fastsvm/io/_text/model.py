@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from fastsvm._common.arrays import dense
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
-from fastsvm._solvers.kernel.functions import KERNELS
+from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.functions import KernelFunction
+from fastsvm._solvers.kernel.one_vs_one import orientation
 from fastsvm.io._files import FilePath
 from fastsvm.io._text.data import numeric_labels
 from fastsvm.io._text.model_format import LibsvmModel
@@ -83,9 +85,7 @@ def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) 
 
 def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
     model = MACHINES[stored.svm_type](kernel=KERNEL_TYPES[stored.kernel_type], **stored.arguments)
-    model._kernel, model._gamma = model.kernel, stored.arguments.get("gamma", 0.0)
-    model._coef0, model._degree = model.coef0, model.degree
-    orientation = 1.0
+    function = KernelFunction(model.kernel, **stored.arguments)
     if stored.labels is not None:
         order = np.argsort(stored.labels)
         stored = stored.reordered(order)
@@ -95,22 +95,19 @@ def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
         )
         if np.any(np.diff(order) < 0):
             model._tie_order = np.argsort(order)
-        orientation = model._orientation()
-    model.n_support_ = stored.sizes.astype(np.int32)
-    weights = orientation * stored.coefficients, -orientation * stored.rho
-    if model.kernel == "precomputed":
-        model.support_ = stored.vectors[:, 0].astype(np.int32) - 1
-        needed = int(model.support_.max(initial=0)) + 1
+    vectors, support = stored.vectors.copy(), np.arange(stored.vectors.shape[0], dtype=np.int32)
+    if function.compiled:
+        model.n_features_in_ = width = n_features or max(1, vectors.shape[1])
+        vectors.resize(vectors.shape[0], width)
+    else:
+        vectors, support = np.empty((0, 0)), vectors[:, 0].astype(np.int32) - 1
+        needed = int(support.max(initial=0)) + 1
         if n_features is not None and n_features < needed:
             raise ValueError(f"The model uses training row {needed}, beyond {n_features=}.")
         model.n_features_in_ = n_features or needed
-        model._set_expansion(np.empty((0, 0)), *weights)
-    else:
-        model.support_ = np.arange(stored.vectors.shape[0], dtype=np.int32)
-        model.n_features_in_ = width = n_features or max(1, stored.vectors.shape[1])
-        vectors = stored.vectors.copy()
-        vectors.resize(vectors.shape[0], width)
-        model._set_expansion(vectors, *weights)
+    sign = orientation(len(stored.sizes))
+    arrays = support, stored.sizes, vectors, sign * stored.coefficients, -sign * stored.rho
+    Expansion(function, *arrays).canonical().to_state(vars(model))
     if stored.svm_type == "one_class":
         model.offset_ = -model.intercept_
     return model
@@ -123,20 +120,18 @@ def from_estimator(model: Any) -> LibsvmModel:
             "A LIBSVM model file holds a fitted SVC, NuSVC, OneClassSVM, SVR or NuSVR of "
             f"fastsvm's, not a {type(model).__name__}. Use fastsvm.io.save or pickle."
         )
-    check_is_fitted(model)
-    kernel_type = next((name for name, ours in KERNEL_TYPES.items() if ours == model._kernel), None)
+    function, support, sizes, vectors, dual_coef, intercept, *_ = model._expansion()
+    kernel_type = next((name for name, ours in KERNEL_TYPES.items() if ours == function.name), None)
     if kernel_type is None:
-        remedy = "pickle" if model._kernel == "callable" else "fastsvm.io.save"
-        raise ValueError(f"LIBSVM has no {model._kernel} kernel. Use {remedy} for this model.")
-    stored = LibsvmModel(
-        svm_type,
-        kernel_type,
-        {name: getattr(model, f"_{name}") for name in KERNELS[model._kernel].arguments},
-        model.support_[:, None] + 1.0 if kernel_type == "precomputed" else model.support_vectors_,
-        model._coefficients(),
-        -model.intercept_,
-        model.n_support_,
+        remedy = "fastsvm.io.save" if function.compiled else "pickle"
+        raise ValueError(f"LIBSVM has no {function.name} kernel. Use {remedy} for this model.")
+    arguments = {name: getattr(function, name) for name in function.kind.arguments}
+    sign, vectors = (
+        orientation(len(sizes)),
+        vectors if function.compiled else support[:, None] + 1.0,
     )
+    arrays = vectors, sign * dense(dual_coef), -sign * intercept, sizes
+    stored = LibsvmModel(svm_type, kernel_type, arguments, *arrays)
     return _with_classes(stored, model) if svm_type in CLASSIFIER_TYPES else stored
 
 
@@ -151,8 +146,6 @@ def _with_classes(stored: LibsvmModel, model: Any) -> LibsvmModel:
         )
     stored = replace(
         stored,
-        coefficients=model._orientation() * stored.coefficients,
-        rho=model._orientation() * stored.rho,
         labels=labels.astype(np.int64),
         sigmoids=np.array([model.probA_, model.probB_]) if len(model.probA_) else None,
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from kernel_cases import assert_same_function, every_machine, machine, outputs, problem
-from kernel_oracle import assert_certified, decision_values, recompute
+from kernel_oracle import assert_certified, decision_values, dense, recompute
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from support import blobs
@@ -185,7 +185,7 @@ def test_costly_kernels_give_the_same_bits_through_the_cache_and_around_it(kerne
     X, y = data(1200)
     # The share of the cache falls with the threads, until it holds not even one block's rows.
     fits = [SVC(kernel=kernel, C=10, cache_size=1, n_jobs=n).fit(X, y) for n in (1, 3)]
-    np.testing.assert_array_equal(fits[0]._coefficients(), fits[1]._coefficients())
+    np.testing.assert_array_equal(dense(fits[0].dual_coef_), dense(fits[1].dual_coef_))
     roomy = SVC(kernel=kernel, C=10).fit(X, y)
     np.testing.assert_allclose(roomy.objective_, fits[0].objective_, rtol=1e-5)
     if kernel != "laplacian":

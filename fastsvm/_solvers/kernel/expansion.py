@@ -1,0 +1,169 @@
+"""A fitted kernel machine without an estimator: its stored keys, and its predictions."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    check_structure,
+    dense,
+    row_blocks,
+    widened,
+)
+from fastsvm._common.control import Control
+from fastsvm._core import solvers
+from fastsvm._solvers.kernel.frame import Frame, choose_frame, used_columns, without_empty_columns
+from fastsvm._solvers.kernel.functions import KernelFunction
+from fastsvm._solvers.kernel.pairs import by_pair, count_votes
+
+# Up to this many rows, preparing the support vectors for tiles would cost more than it saves.
+_FEW_ROWS = 16
+# Decisions held at once where only a summary of each row's is wanted.
+_BLOCK_DECISIONS = 1 << 21
+
+_FUNCTION_KEYS = "_kernel", "_gamma", "_coef0", "_degree"
+_ARRAY_KEYS = "support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_"
+_OPTIONAL_KEYS = "_coef", "_support_items"
+
+
+class Expansion(NamedTuple):
+    """Sums of kernel values over support vectors. It borrows the arrays of the state it came from.
+
+    Rows to predict are checked ones. For a kernel that is not compiled, they are its values against
+    the support vectors.
+    """
+
+    function: KernelFunction
+    support: NDArray[np.signedinteger[Any]]
+    sizes: NDArray[np.signedinteger[Any]]  # Support vectors in each class, or in all.
+    vectors: Matrix  # Empty unless the kernel is compiled.
+    dual_coef: Matrix
+    intercept: Floats
+    weights: Matrix | None = None  # Of each decision, if the kernel has them.
+    items: Any = None  # What a callable kernel takes for the support vectors.
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        function = KernelFunction(*map(state.__getitem__, _FUNCTION_KEYS))
+        return cls(function, *map(state.__getitem__, _ARRAY_KEYS), *map(state.get, _OPTIONAL_KEYS))
+
+    def to_state(self, state: dict[str, Any]) -> None:
+        """Take the place of any expansion among these attributes."""
+        keys = _FUNCTION_KEYS + _ARRAY_KEYS + _OPTIONAL_KEYS
+        for key, value in zip(keys, self.function + self[1:], strict=True):
+            state[key] = value
+            if value is None:
+                del state[key]
+
+    def canonical(self, frame: Frame | None = None) -> Self:
+        """Give the arrays their stored types, and find the weights if the kernel has them.
+
+        The intercept that came with them is that of `frame`.
+        """
+        sparse = sp.issparse(self.vectors)
+        form = sp.csr_matrix if sparse else np.ascontiguousarray
+        vectors, weights = form(self.vectors, dtype=np.float64), None
+        intercept = np.ascontiguousarray(self.intercept, dtype=np.float64)
+        if self.function.kind.has_weights:
+            pairs = by_pair(self.dual_coef, self.sizes)
+            (narrow,) = without_empty_columns(vectors)
+            weights = pairs @ narrow
+            if narrow is not vectors:
+                weights = widened(weights, used_columns(vectors), vectors.shape[1])
+            if sparse:
+                weights.sort_indices()
+            if frame is not None and len(frame.columns):
+                # Summing centred rows keeps the digits that a large offset would cancel.
+                centred = pairs @ (dense(vectors[:, frame.columns]) - frame.shift)
+                weights = weights.tolil() if sparse else weights
+                weights[:, frame.columns] = centred
+                weights = weights.tocsr() if sparse else weights
+                intercept = intercept - (centred * frame.shift).sum(axis=1)
+        return self._replace(
+            sizes=self.sizes.astype(np.int32),
+            vectors=vectors,
+            dual_coef=form(self.dual_coef),
+            intercept=intercept,
+            weights=weights,
+        )
+
+    def validate(self, n_features: int) -> None:
+        """Raise ValueError unless the arrays fit one another, as after loading."""
+        count, classes = len(self.support), len(self.sizes)
+        decisions = max(1, classes * (classes - 1) // 2)
+        shapes = {
+            "dual_coef_": (self.dual_coef, (max(1, classes - 1), count)),
+            "intercept_": (self.intercept, (decisions,)),
+        }
+        if self.function.compiled:
+            shapes["support_vectors_"] = self.vectors, (count, n_features)
+        elif not np.all(self.support < n_features):
+            raise ValueError(f"The kernel {self.function.name!r} does not fit the stored support_.")
+        if self.function.kind.has_weights:
+            shapes["_coef"] = self.weights, (decisions, n_features)
+        for name, (value, shape) in shapes.items():
+            check_structure(value)
+            if value.shape != shape or value.dtype != np.float64:
+                raise ValueError(f"{name} must be float64 of shape {shape}; got {value.shape}.")
+        if self.sizes.sum() != count or self.sizes.min() < 0 or np.any(self.support < 0):
+            raise ValueError("n_support_ and support_ do not describe the same support vectors.")
+
+    def decisions(self, X: Matrix, n_jobs: int | None) -> Floats:
+        """Return the decision of each subproblem in each row, signed as `dual_coef` is."""
+        if self._by_tiles():
+            return self._evaluate(X, np.empty((X.shape[0], len(self.intercept))), 1.0, n_jobs)
+        if self.weights is not None:
+            X, weights = without_empty_columns(X, self.weights)
+            sums = dense(X @ weights.T)
+        elif len(self.support):
+            sums = X @ by_pair(dense(self.dual_coef), self.sizes).T
+        else:
+            sums = np.zeros((X.shape[0], 1))
+        if not np.isfinite(sums).all():
+            raise ValueError("The kernel overflows float64 on X. Scale the features.")
+        return sums + self.intercept
+
+    def summaries(
+        self, X: Matrix, summary: Callable[[Floats], NDArray[Any]], n_jobs: int | None
+    ) -> NDArray[Any]:
+        """Apply `summary` to the decisions, a block of rows at a time."""
+        step = max(2 * _FEW_ROWS, _BLOCK_DECISIONS // len(self.intercept))
+        if X.shape[0] <= step:
+            return summary(self.decisions(X, n_jobs))
+        blocks = row_blocks(X.shape[0], 1, step)
+        return np.concatenate([summary(self.decisions(X[rows], n_jobs)) for rows in blocks])
+
+    def winners(self, X: Matrix, orientation: float, n_jobs: int | None) -> Indices:
+        """Return the first class with the most votes; decisions of this sign vote for the first."""
+        if self._by_tiles():
+            return self._evaluate(X, np.empty(X.shape[0], np.int64), orientation, n_jobs)
+        if (k := len(self.sizes)) <= 2:
+            return (orientation * self.decisions(X, n_jobs)[:, 0] <= 0).astype(np.int64)
+        return self.summaries(X, lambda values: count_votes(values > 0, k).argmax(axis=1), n_jobs)
+
+    def _by_tiles(self) -> bool:
+        return self.function.compiled and self.weights is None and len(self.support) > 0
+
+    def _evaluate(
+        self, X: Matrix, out: NDArray[Any], orientation: float, n_jobs: int | None
+    ) -> NDArray[Any]:
+        vectors, frame, control = self.vectors, None, None
+        both_dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
+        if not (both_dense and len(X) <= _FEW_ROWS):
+            X, vectors = without_empty_columns(X, vectors)
+            frame = choose_frame(vectors, np.arange(vectors.shape[0]), self.function, False)
+            control = Control(n_jobs)
+        model = self.function, vectors, self.sizes, dense(self.dual_coef), self.intercept
+        solvers.kernel_predict((*model, orientation), X, out, frame, control)
+        return out
+
+
+def as_support(rows: Indices, n_rows: int) -> NDArray[np.signedinteger[Any]]:
+    """Return positions among `n_rows` in the type of `support_`."""
+    return rows.astype(np.int32 if n_rows < 2**31 else np.int64)
