@@ -91,7 +91,7 @@ void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOpt
     const bool settled = converged && !stage.holds_back(last.beta);
     if (settled || workspace.matrix.team().monitor().expired()) {
       copy_scaled(last, 1, problem.rows, next);
-      outcome.updates = 0;
+      outcome.updates = outcome.rounds = 0;
       if (!settled) outcome.status = Status::kMaxTime, outcome.gap = kInfinity;
     } else {
       const bool solved = stage.scale() > 0;

@@ -78,11 +78,6 @@ void RemoteShard::offer(const Extremes& stale, Index size, std::vector<Index>& c
   shard_.offer(wide, size, chosen);
 }
 
-void RemoteShard::refresh(const Extremes& certain, bool support) {
-  const auto rows = shard_.doubtful(certain, support);
-  gradient_.refresh(rows);
-}
-
 Coordinator::Coordinator(const Space& space, const Matrix& X, bool has_single, Index all_rows,
                          const SmoOptions& options, Team& team)
     : space_(space),

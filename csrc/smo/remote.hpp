@@ -38,8 +38,6 @@ class RemoteShard {
   void shrink(const Extremes& whole, Index block_size);
   // Shard::offer, when the whole problem's extremes are only known from before the last moves.
   void offer(const Extremes& stale, Index size, std::vector<Index>& chosen);
-  // Makes the extremes those of float64, given the whole problem's certain ones.
-  void refresh(const Extremes& certain, bool support);
 
  private:
   const Space space_;

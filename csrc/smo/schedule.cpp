@@ -47,9 +47,88 @@ Schedule::Schedule(const SmoOptions& options, const Kernel::Traits& traits, Inde
       single_(traits.has_single),
       block_size_(kFirstBlock) {}
 
-void Schedule::observe(const Extremes& extremes, double squared_norm) {
-  extremes_ = extremes;
-  norm_ = std::sqrt(squared_norm);
+Action Schedule::next(const Report& report) {
+  const double claimed_gap = gap();
+  extremes_ = report.extremes;
+  norm_ = std::sqrt(report.squared_norm);
+  spare_seconds_ = report.spare_seconds;
+  if (last_ == Action::kWake) return last_ = after_wake(report);
+  const bool refreshed = last_ == Action::kRefresh || last_ == Action::kRefreshSupport;
+  return last_ = refreshed ? after_refresh(claimed_gap) : after_step();
+}
+
+Action Schedule::after_step() { return gap() <= aim() ? wake_for(Errand::kAudit) : after_audit(); }
+
+Action Schedule::after_audit() {
+  if (updates_ == options_.max_updates) return wake_for(Errand::kEnd, Status::kMaxIter);
+  // Every problem gets one round, so that each part of a model is usable.
+  if (updates_ > 0 && spare_seconds_ < 0) return wake_for(Errand::kEnd, Status::kMaxTime);
+  const bool noisy = noise() > std::max(gap() / 2, kRefinableGoals * goal());
+  if (single_ && (stalled() || noisy)) return wake_for(Errand::kPromotion);
+  stalled_gap_ = gap();
+  return stalled() ? wake_for(Errand::kRevival) : Action::kStep;
+}
+
+Action Schedule::wake_for(Errand errand, Status status) {
+  errand_ = errand;
+  status_ = status;
+  return Action::kWake;
+}
+
+Action Schedule::after_wake(const Report& report) {
+  if (errand_ != Errand::kAudit) {
+    return status_ == Status::kMaxTime ? Action::kRefresh : Action::kRefreshSupport;
+  }
+  // From further off, float64 slopes would not stay sharp until the end.
+  if (!(gap() <= kRefinableGoals * goal())) return after_audit();
+  if (!options_.exact_gap && report.possible.gap() <= goal()) {
+    extremes_ = report.possible;
+    return Action::kStop;
+  }
+  const bool support = options_.exact_objective && report.totals.blurred(options_.tol);
+  return support ? Action::kRefreshSupport : Action::kRefresh;
+}
+
+Action Schedule::after_refresh(double claimed_gap) {
+  refreshed_ = true;
+  strikes_ += claimed_gap <= goal() || gap() > 2 * claimed_gap;
+  switch (errand_) {
+    case Errand::kAudit: return met() ? Action::kStop : after_audit();
+    case Errand::kPromotion:
+      single_ = stuck_ = false;
+      strikes_ = 0;
+      restart_patience();
+      return Action::kPromote;
+    case Errand::kRevival:
+      // A stall among the active rows is not the end if parked or blurred ones violate far more.
+      if (gap() > kRevivingGaps * std::max(stalled_gap_, resolution())) {
+        ++strikes_;
+        stuck_ = false;
+        restart_patience();
+      }
+      return stalled() ? wake_for(Errand::kEnd, Status::kStalled) : Action::kStep;
+    case Errand::kEnd: break;
+  }
+  if (met()) status_ = Status::kConverged;
+  return Action::kStop;
+}
+
+Outcome Schedule::outcome(const Totals& totals) const {
+  Outcome result{};
+  for (int group = 0; group < 2; ++group) {
+    // The goal of a margin is set by the middles, so those are what a converged fit reports.
+    const bool by_middle = totals.free_count[group] == 0 || (options_.margin_floor > 0 && met());
+    result.multipliers[group] =
+        by_middle ? extremes_.middle(group) : totals.free_slope[group] / totals.free_count[group];
+  }
+  result.gap = std::max(gap(), resolution());
+  result.quadratic = totals.quadratic;
+  result.objective = totals.quadratic / 2 - totals.linear;
+  result.updates = updates_;
+  const bool proven = has_margin() && result.gap <= goal();
+  result.status = status_ == Status::kConverged && !proven ? Status::kStalled : status_;
+  result.reuse = options_.reuse, result.single = single_, result.rounds = rounds_;
+  return result;
 }
 
 bool Schedule::has_margin() const {
@@ -76,24 +155,6 @@ double Schedule::aim() const {
   return std::max(goal() - 2 * noise(), goal() / 3);
 }
 
-bool Schedule::refresh_pays() const { return gap() <= kRefinableGoals * goal(); }
-
-void Schedule::note_refresh(double claimed_gap) {
-  refreshed_ = true;
-  strikes_ += claimed_gap <= goal() || gap() > 2 * claimed_gap;
-}
-
-bool Schedule::promotion_due() const {
-  return single_ && (stalled() || noise() > std::max(gap() / 2, kRefinableGoals * goal()));
-}
-
-void Schedule::note_promotion() {
-  single_ = stuck_ = false;
-  refreshed_ = true;
-  strikes_ = 0;
-  restart_patience();
-}
-
 void Schedule::restart_patience() {
   best_gap_ = gap();
   updates_at_best_ = updates_;
@@ -104,13 +165,6 @@ bool Schedule::stalled() const {
   return stuck_ || strikes_ >= (single_ ? kSingleStrikes : kDoubleStrikes) ||
          updates_ - updates_at_best_ > most_idle_updates_ ||
          (blurred_rounds_ > kMostBlurredRounds && gap() < blur_);
-}
-
-void Schedule::note_wake_after_stall(double stalled_gap) {
-  if (gap() <= kRevivingGaps * std::max(stalled_gap, resolution())) return;
-  ++strikes_;
-  stuck_ = false;
-  restart_patience();
 }
 
 Index Schedule::whole_block_size(Index free) const {
@@ -130,6 +184,7 @@ BlockStop Schedule::block_stop(bool whole) const {
 void Schedule::note_round(const Round& round) {
   if (gap() < best_gap_ / 2) restart_patience();
   updates_ += round.updates;
+  ++rounds_;
   stuck_ = round.moved == 0;
   const double terms = round.largest_diagonal * norm_ + std::abs(extremes_.middle(0));
   blur_ = kResolution * terms;

@@ -1,12 +1,11 @@
-// The outer loop's decisions: what gap to aim for, how large a block to take, when float32 has to
-// give way to float64, and when to give up. It sees no data, only the summary of each round.
+// The outer loop's decisions and their order: what gap to aim for, how large a block to take, when
+// to audit, when float32 has to give way to float64, and when to stop. It sees no data.
 #pragma once
 
 #include "base/monitor.hpp"
 #include "kernel/kernel.hpp"
 #include "smo/block.hpp"
-#include "smo/gradient.hpp"
-#include "smo/problem.hpp"
+#include "smo/shard.hpp"
 
 namespace fastsvm {
 
@@ -31,37 +30,52 @@ struct Round {
   double largest_diagonal;  // Of the block's kernel.
 };
 
+// What the owner of the rows is to do next. It then reports.
+enum class Action : int {
+  kStep,            // Solve a block, tell note_round(), and update the gradient.
+  kWake,            // Bring the parked rows up to date.
+  kRefresh,         // Evaluate in float64 the rows that could set the gap.
+  kRefreshSupport,  // The same, and every support vector too.
+  kPromote,         // Make all later work float64.
+  kStop,
+};
+
+// The state of the active rows.
+struct Report {
+  Extremes extremes;
+  double squared_norm = 0;   // ‖c‖²
+  double spare_seconds = 0;  // Until the deadline, less what waking would take.
+  Totals totals;             // After kWake, if the options ask for an exact objective.
+  Extremes possible;         // After kWake, unless they ask for an exact gap.
+};
+
+struct Outcome {
+  double multipliers[2];  // Of each group's equality: the slope of its free variables.
+  double gap;             // Infinite if time ran out before the start had been evaluated.
+  double quadratic;       // cᵀKc
+  double objective;
+  Index updates;
+  Status status;
+  // The route taken.
+  Reuse reuse;
+  bool single;  // It ended in float32 tiles.
+  Index rounds;
+};
+
 class Schedule {
  public:
   Schedule(const SmoOptions& options, const Kernel::Traits& traits, Index variables);
 
-  // Takes in the latest extremes, and ‖c‖². All the questions below refer to them.
-  void observe(const Extremes& extremes, double squared_norm);
+  // Takes in the report on the start or on the last action.
+  Action next(const Report& report);
+  // Forgets the last action, for rows that have been rebuilt from the coefficients.
+  void resume() { last_ = Action::kStep; }
+  // After kStop, given the totals of all rows.
+  Outcome outcome(const Totals& totals) const;
 
   const Extremes& extremes() const { return extremes_; }
-  double gap() const { return extremes_.gap(); }
-  double goal() const;
-  bool has_margin() const;
-  bool met() const { return gap() <= goal(); }
-  Index updates() const { return updates_; }
-  bool out_of_updates() const { return updates_ == options_.max_updates; }
-
-  // About the rounding of a float64 slope. No smaller gap can be told from zero, or certified.
-  double resolution() const;
-  // The usual float32 error of a slope. It only steers; the certificate rests on the bound.
-  double noise() const;
-  // The gap is small enough for an audit in float64 to be likely to confirm it.
-  bool audit_due() const { return gap() <= aim(); }
-  // The gap is near enough to the goal for float64 slopes to stay sharp until the end.
-  bool refresh_pays() const;
-  // After a refresh, with the gap that was claimed before it.
-  void note_refresh(double claimed_gap);
-
+  double progress() const { return gap() * options_.tol / goal(); }  // The gap in tol's units.
   bool single() const { return single_; }
-  bool promotion_due() const;
-  void note_promotion();
-  bool stalled() const;
-  void note_wake_after_stall(double stalled_gap);
 
   // Makes room for a start that has this many free variables.
   void expect_free(Index count);
@@ -73,7 +87,26 @@ class Schedule {
   void note_round(const Round& round);
 
  private:
+  // Why all rows are being woken and refreshed.
+  enum class Errand { kAudit, kPromotion, kRevival, kEnd };
+
+  Action after_step();
+  Action after_wake(const Report& report);
+  Action after_refresh(double claimed_gap);
+  Action after_audit();
+  Action wake_for(Errand errand, Status status = Status::kConverged);
+
+  double gap() const { return extremes_.gap(); }
+  double goal() const;
+  bool has_margin() const;
+  bool met() const { return gap() <= goal(); }
+  // About the rounding of a float64 slope. No smaller gap can be told from zero, or certified.
+  double resolution() const;
+  // The usual float32 error of a slope. It only steers; the certificate rests on the bound.
+  double noise() const;
+  // A gap small enough for an audit in float64 to be likely to confirm the goal.
   double aim() const;
+  bool stalled() const;
   void restart_patience();
   void grow_block(Index wanted);
 
@@ -82,10 +115,13 @@ class Schedule {
   const Index most_idle_updates_;
   bool single_;
 
+  Action last_ = Action::kStep;
+  Errand errand_ = Errand::kAudit;
+  Status status_ = Status::kConverged;
   Extremes extremes_;
-  double norm_ = 0;
+  double norm_ = 0, spare_seconds_ = 0, stalled_gap_ = 0;
   Index block_size_;
-  Index updates_ = 0;
+  Index updates_ = 0, rounds_ = 0;
   bool refreshed_ = false;
 
   // Progress is a halving of the gap.

@@ -238,7 +238,7 @@ Extremes Shard::shifted_extremes(double errors) const {
   return found;
 }
 
-std::vector<Index> Shard::doubtful(const Extremes& certain, bool support) const {
+void Shard::refresh(const Extremes& certain, bool support) {
   std::vector<Index> rows;
   for_each_active([&](Index v, int group, double up, double down) {
     const Index row = problem_.row(v);
@@ -247,7 +247,7 @@ std::vector<Index> Shard::doubtful(const Extremes& certain, bool support) const 
                          (support && beta_[v] != 0);
     if (matters && error > 0 && (rows.empty() || rows.back() != row)) rows.push_back(row);
   });
-  return rows;
+  gradient_.refresh(rows);
 }
 
 Totals Shard::totals() const {

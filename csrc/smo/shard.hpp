@@ -61,9 +61,9 @@ class Shard {
   Extremes certain_extremes() const { return shifted_extremes(-1); }
   // The extremes that rounding errors leave possible: the true ones lie within.
   Extremes possible_extremes() const { return shifted_extremes(+1); }
-  // The rows whose true slope could lie beyond `certain`; with `support`, also every inexact row
-  // that has a coefficient.
-  std::vector<Index> doubtful(const Extremes& certain, bool support) const;
+  // Evaluates in float64 the rows whose true slope could lie beyond `certain`; with `support`, also
+  // every inexact row that has a coefficient.
+  void refresh(const Extremes& certain, bool support);
 
   // Throws invalid_argument if the gradient has overflowed.
   Totals totals() const;

@@ -27,21 +27,20 @@ class Solver {
 
   Outcome run() {
     if (!evaluate_start()) return abandon();
-    for (;;) {
+    for (Action action = Action::kStep;;) {
       monitor_.check();
-      measure();
-      if (schedule_.audit_due() && audit()) return outcome(Status::kConverged);
-      if (schedule_.out_of_updates()) return give_up(Status::kMaxIter);
-      if (out_of_time()) return give_up(Status::kMaxTime);
-      if (schedule_.promotion_due()) {
-        promote();
-        continue;
+      action = schedule_.next(report(action));
+      monitor_.report(schedule_.progress());
+      switch (action) {
+        case Action::kStep: step(); break;
+        case Action::kWake: gradient_.wake(); break;
+        case Action::kRefresh:
+        case Action::kRefreshSupport:
+          shard_.refresh(shard_.certain_extremes(), action == Action::kRefreshSupport);
+          break;
+        case Action::kPromote: gradient_.promote(); break;
+        case Action::kStop: return schedule_.outcome(shard_.totals());
       }
-      if (schedule_.stalled() && !revive()) return give_up(Status::kStalled);
-      if (shrinking_pays()) shard_.shrink(schedule_.extremes());
-      choose_block();
-      schedule_.note_round(schedule_.single() ? take_round(workspace_.single_block)
-                                              : take_round(workspace_.double_block));
     }
   }
 
@@ -61,72 +60,26 @@ class Solver {
     return gradient_.jump(start);
   }
 
-  void measure() {
-    schedule_.observe(shard_.extremes(), gradient_.squared_norm());
-    monitor_.report(schedule_.gap() * options_.tol / schedule_.goal());
+  Report report(Action last) const {
+    const double spare = monitor_.seconds_left() - gradient_.seconds_to_wake();
+    Report found{shard_.extremes(), gradient_.squared_norm(), spare, {}, {}};
+    if (last == Action::kWake && options_.exact_objective) found.totals = shard_.totals();
+    if (last == Action::kWake && !options_.exact_gap) found.possible = shard_.possible_extremes();
+    return found;
   }
 
-  // Every problem gets one round, so that each part of a model is usable.
-  bool out_of_time() const {
-    return schedule_.updates() > 0 && monitor_.seconds_left() < gradient_.seconds_to_wake();
-  }
-
-  void wake() {
-    if (!gradient_.any_parked()) return;
-    gradient_.wake();
-    measure();
-  }
-
-  // Makes the extremes those of float64. With `support`, the objective too.
-  void refresh(bool support) {
-    const double claimed = schedule_.gap();
-    const auto rows = shard_.doubtful(shard_.certain_extremes(), support);
-    gradient_.refresh(rows);
-    measure();
-    schedule_.note_refresh(claimed);
-  }
-
-  // The active rows are at the goal in the working precision. Are all rows, in float64?
-  bool audit() {
-    wake();
-    if (!schedule_.refresh_pays()) return false;
-    if (!options_.exact_gap) {
-      const Extremes possible = shard_.possible_extremes();
-      if (possible.gap() <= schedule_.goal()) {
-        schedule_.observe(possible, gradient_.squared_norm());
-        return true;
-      }
-    }
-    refresh(/*support=*/options_.exact_objective && shard_.totals().blurred(options_.tol));
-    return schedule_.met();
-  }
-
-  void promote() {
-    wake();
-    refresh(/*support=*/true);
-    gradient_.promote();
-    schedule_.note_promotion();
-  }
-
-  // A stall among the active rows is not the end if parked or blurred ones violate far more.
-  bool revive() {
-    const double stalled_gap = schedule_.gap();
-    wake();
-    refresh(/*support=*/true);
-    schedule_.note_wake_after_stall(stalled_gap);
-    return !schedule_.stalled();
-  }
-
-  Outcome give_up(Status status) {
-    wake();
-    refresh(/*support=*/status != Status::kMaxTime);
-    return outcome(schedule_.met() ? Status::kConverged : status);
+  void step() {
+    if (shrinking_pays()) shard_.shrink(schedule_.extremes());
+    choose_block();
+    schedule_.note_round(schedule_.single() ? take_round(workspace_.single_block)
+                                            : take_round(workspace_.double_block));
   }
 
   // Time ran out before the start had been evaluated on all rows.
   Outcome abandon() {
-    measure();
-    Outcome result = outcome(Status::kMaxTime);
+    schedule_.next(report(Action::kStep));
+    Outcome result = schedule_.outcome(shard_.totals());
+    result.status = Status::kMaxTime;
     result.gap = kInfinity;
     result.quadratic = result.objective = std::nan("");
     return result;
@@ -217,25 +170,6 @@ class Solver {
     round.moved = length(moved);
     round.active = gradient_.active().size();
     moves_ += round.moved;
-  }
-
-  Outcome outcome(Status status) const {
-    const Totals totals = shard_.totals();
-    Outcome result{};
-    for (int group = 0; group < 2; ++group) {
-      // The goal of a margin is set by the middles, so those are what a converged fit reports.
-      const bool by_middle =
-          totals.free_count[group] == 0 || (options_.margin_floor > 0 && schedule_.met());
-      result.multipliers[group] = by_middle ? schedule_.extremes().middle(group)
-                                            : totals.free_slope[group] / totals.free_count[group];
-    }
-    result.gap = std::max(schedule_.gap(), schedule_.resolution());
-    result.quadratic = totals.quadratic;
-    result.objective = totals.quadratic / 2 - totals.linear;
-    result.updates = schedule_.updates();
-    const bool proven = schedule_.has_margin() && result.gap <= schedule_.goal();
-    result.status = status == Status::kConverged && !proven ? Status::kStalled : status;
-    return result;
   }
 
   const Problem problem_;

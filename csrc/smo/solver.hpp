@@ -19,15 +19,6 @@ struct Iterate {
   const double* basis;
 };
 
-struct Outcome {
-  double multipliers[2];  // Of each group's equality: the slope of its free variables.
-  double gap;             // Infinite if time ran out before the start had been evaluated.
-  double quadratic;       // cᵀKc
-  double objective;
-  Index updates;
-  Status status;
-};
-
 // What a thread keeps from one problem to the next.
 struct Workspace {
   Workspace(const Kernel& kernel, Team& team, Index cache_bytes)

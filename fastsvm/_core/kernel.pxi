@@ -65,8 +65,9 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass Outcome:
         double multipliers[2]
         double gap, quadratic, objective
-        Index updates
-        int status
+        Index updates, rounds
+        int status, reuse
+        bool single
 
     cdef cppclass Batch:
         Index count
@@ -175,12 +176,11 @@ cdef SmoOptions smo_options(settings) except *:
     return options
 
 
-cdef list results_of(vector[Outcome]& outcomes):
-    return [
-        (o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective, o.updates,
-         <int>o.status)
-        for o in outcomes
-    ]
+cdef tuple result_of(const Outcome& o):
+    return (
+        o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective, o.updates,
+        <int>o.status, <int>o.reuse, o.single, o.rounds,
+    )
 
 
 cdef class TrainingKernel:
@@ -225,7 +225,7 @@ cdef class TrainingKernel:
         outcomes.resize(batch.count)
         with nogil:
             solve_batch(self.kernel.get()[0], batch, options, limits, outcomes.data())
-        return results_of(outcomes)
+        return [result_of(outcome) for outcome in outcomes]
 
     def follow(self, problems, iterate, leg, out, settings, control):
         """Solve with the bounds times each of the leg's scales; return the results step by step.
@@ -249,7 +249,7 @@ cdef class TrainingKernel:
         trail.row_stride, trail.outcome_stride = batch.all.rows, batch.count
         with nogil:
             follow_batch(self.kernel.get()[0], batch, path, options, limits, trail)
-        return results_of(outcomes)
+        return [result_of(outcome) for outcome in outcomes]
 
 
 def kernel_predict(expansion, X, out, frame, control):

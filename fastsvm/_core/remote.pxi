@@ -4,6 +4,8 @@ from libcpp.memory cimport make_unique
 
 
 cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
+    const Index kMostVariables "fastsvm::BlockSolver<float>::kMostVariables"
+
     cdef cppclass Team:
         Team(const Limits&) except +
 
@@ -15,12 +17,12 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         double quadratic, linear, support, squared_blur
         double free_slope[2]
         double free_count[2]
-        bool blurred(double tol)
 
     cdef cppclass Shard:
         Extremes extremes()
         Extremes certain_extremes()
         Totals totals() except +
+        void refresh(const Extremes&, bool) except +
 
     cdef cppclass Gradient:
         double squared_norm()
@@ -29,21 +31,19 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         void wake() except +
         void promote() except +
 
+    cdef enum class Action:
+        pass
+
+    cdef cppclass Report:
+        Extremes extremes
+        double squared_norm, spare_seconds
+        Totals totals
+
     cdef cppclass Schedule:
-        void observe(const Extremes&, double)
-        double gap()
-        double resolution()
-        bool met()
-        Index updates()
-        bool out_of_updates()
-        bool audit_due()
-        bool refresh_pays()
-        void note_refresh(double)
-        void note_wake_after_stall(double)
+        Action next(const Report&)
+        void resume()
+        Outcome outcome(const Totals&)
         bool single()
-        bool promotion_due()
-        void note_promotion()
-        bool stalled()
         Index block_size()
 
     cdef cppclass ShardArrays:
@@ -67,7 +67,6 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         void apply(IndexSpan, IndexSpan, const double*) except +
         void shrink(const Extremes&, Index) except +
         void offer(const Extremes&, Index, vector[Index]&) except +
-        void refresh(const Extremes&, bool) except +
 
     cdef cppclass CoreCoordinator "fastsvm::Coordinator":
         CoreCoordinator(Space&, Matrix&, bool, Index, SmoOptions&, Team&) except +
@@ -76,10 +75,19 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         void solve(BlockArrays, Index) except +
 
 
+MOST_BLOCK_VARIABLES = kMostVariables
+
+
 cdef Extremes extremes_of(pair) except *:
     cdef Extremes extremes
     extremes.top[0], extremes.bottom[0] = pair
     return extremes
+
+
+cdef Totals totals_of(values) except *:
+    cdef Totals t
+    t.quadratic, t.linear, t.free_slope[0], t.free_count[0], t.support, t.squared_blur = values
+    return t
 
 
 cdef SmoOptions options_of(plan) except *:
@@ -175,14 +183,14 @@ cdef class RemoteShard:
     def refresh(self, certain, bint support):
         cdef Extremes extremes = extremes_of(certain)
         with nogil:
-            self.core.get().refresh(extremes, support)
+            self.core.get().shard().refresh(extremes, support)
 
     def promote(self):
         self.core.get().gradient().promote()
 
 
 cdef class Coordinator:
-    """Solves one problem's blocks, and answers as its `Schedule` in csrc/smo/schedule.hpp does."""
+    """Solves one problem's blocks, and holds its `Schedule`: see csrc/smo/schedule.hpp."""
 
     cdef unique_ptr[CoreCoordinator] core
     cdef Schedule* schedule
@@ -218,53 +226,19 @@ cdef class Coordinator:
         with nogil:
             self.core.get().solve(arrays, active)
 
-    @staticmethod
-    def blurred(totals, double tol):
-        cdef Totals t
-        t.quadratic, t.linear, _, _, t.support, t.squared_blur = totals
-        return t.blurred(tol)
+    def next(self, extremes, double squared_norm, double spare_seconds, totals):
+        cdef Report report
+        report.extremes, report.totals = extremes_of(extremes), totals_of(totals)
+        report.squared_norm, report.spare_seconds = squared_norm, spare_seconds
+        return <int>self.schedule.next(report)
 
-    def observe(self, extremes, double squared_norm):
-        self.schedule.observe(extremes_of(extremes), squared_norm)
-
-    def gap(self):
-        return self.schedule.gap()
-
-    def resolution(self):
-        return self.schedule.resolution()
-
-    def met(self):
-        return self.schedule.met()
-
-    def updates(self):
-        return self.schedule.updates()
-
-    def out_of_updates(self):
-        return self.schedule.out_of_updates()
-
-    def audit_due(self):
-        return self.schedule.audit_due()
-
-    def refresh_pays(self):
-        return self.schedule.refresh_pays()
-
-    def note_wake_after_stall(self, double stalled_gap):
-        self.schedule.note_wake_after_stall(stalled_gap)
-
-    def note_refresh(self, double claimed_gap):
-        self.schedule.note_refresh(claimed_gap)
-
-    def single(self):
+    def resume(self):
+        """Start again with new shards. Return whether they are to work in float32."""
+        self.schedule.resume()
         return self.schedule.single()
 
-    def promotion_due(self):
-        return self.schedule.promotion_due()
-
-    def note_promotion(self):
-        self.schedule.note_promotion()
-
-    def stalled(self):
-        return self.schedule.stalled()
+    def outcome(self, totals):
+        return result_of(self.schedule.outcome(totals_of(totals)))
 
     def block_size(self):
         return self.schedule.block_size()

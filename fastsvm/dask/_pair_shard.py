@@ -144,17 +144,10 @@ class PairShard:
         )
         return Offer(self._summary(), block, self._X[problem.rows[chosen[sources == NO_SOURCE]]])
 
-    def wake(self) -> tuple[Summary, Extremes, Floats]:
-        """Bring parked rows up to date. Also return the certain extremes, and the totals."""
-        self._core.wake()
+    def take_stock(self, method: str, *arguments: Any) -> tuple[Summary, Extremes, Floats]:
+        """Wake, refresh or promote. Also return the certain extremes, and the totals."""
+        getattr(self._core, method)(*arguments)
         return self._summary(), self._core.certain_extremes(), np.array(self._core.totals())
-
-    def refresh(self, certain: Extremes, support: bool, promote: bool) -> tuple[Summary, Floats]:
-        """Re-evaluate in float64 the rows that could set the gap and, if asked, the objective."""
-        self._core.refresh(certain, support)
-        if promote:
-            self._core.promote()
-        return self._summary(), np.array(self._core.totals())
 
     def _summary(self) -> Summary:
         return Summary(*self._core.summary())

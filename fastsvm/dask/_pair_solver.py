@@ -1,18 +1,19 @@
 """The client's side of block SMO: it holds the coefficients, and solves one block a round.
 
-The loop is that of csrc/smo/solver.cpp, under the same schedule. It is a generator that yields a
+It carries out the actions of the schedule of a local fit, as a generator that yields a
 request for all shards and is sent their answers, so that several pairs can share a message.
 """
 
 import itertools
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
-from fastsvm._common.control import Control, Status
+from fastsvm._common.control import Control
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.smo import Outcomes
 from fastsvm.dask._chunks import stack
@@ -37,11 +38,16 @@ _Dialogue: TypeAlias = Generator[Request, list[Any], _Result]
 # the block solver takes. Each shard may go a variable or two beyond its share.
 _BLOCK_FACTOR = 2
 _FEWEST_VARIABLES = 512
-_MOST_VARIABLES = 1984
 # Every shard needs a few places in each block.
 MOST_SHARDS = 256
 # Pairs of classes that share a message. Trades the workers' memory against rounds.
 _MOST_OPEN_PAIRS = 32
+
+
+class _Action(IntEnum):
+    """The values are those of `Action` in csrc/smo/schedule.hpp."""
+
+    STEP, WAKE, REFRESH, REFRESH_SUPPORT, PROMOTE, STOP = range(6)
 
 
 @dataclass(frozen=True)
@@ -67,36 +73,37 @@ class PairSolver:
         self._kept: Indices = np.arange(0)  # The last block's free variables, newest first.
         self._summary = Summary(-np.inf, np.inf, 0.0, size, 0.0)
         self._certain: Extremes = (-np.inf, np.inf)
-        self._totals = np.zeros(0)
+        self._totals = np.zeros(6)
 
     def solve(self) -> _Dialogue[Solution]:
         """Go on from the coefficients so far, with shards that are new."""
         yield from self._restore()
-        core, offers = self._core, None
-        while True:
-            if core.audit_due():
-                if (yield from self._audit()):
-                    return self._solution(Status.CONVERGED)
+        offers = None
+        while (action := self._next()) != _Action.STOP:
+            if action == _Action.STEP:
+                offers = offers or (yield from self._step(None))
+                offers = yield from self._step(self._solve_block(offers))
+            else:
                 offers = None
-            if core.out_of_updates():
-                return (yield from self._give_up(Status.MAX_ITER))
-            if core.updates() and self._control.seconds_left() < self._summary.seconds_to_wake:
-                return (yield from self._give_up(Status.MAX_TIME))
-            if core.promotion_due():
-                yield from self._wake()
-                yield from self._refresh(support=True, promote=True)
-                core.note_promotion()
-                offers = None
-                continue
-            if core.stalled():
-                # Parked or blurred rows may turn out to violate far more, which is new work.
-                stalled_gap, offers = core.gap(), None
-                solution = yield from self._give_up(Status.STALLED)
-                core.note_wake_after_stall(stalled_gap)
-                if core.stalled() or core.met():
-                    return solution
-            offers = offers or (yield from self._step(None))
-            offers = yield from self._step(self._solve_block(offers))
+                yield from self._take_stock(action)
+        used = np.flatnonzero(self._beta[: self._count])
+        rows = stack(self._rows)[used] if self._rows else None
+        outcome = Outcomes.of([self._core.outcome(self._totals)])
+        return Solution(self._numbers[used], self._beta[used], rows, outcome)
+
+    def _next(self) -> _Action:
+        top, bottom, squared_norm, _, seconds_to_wake = self._summary
+        spare = self._control.seconds_left() - seconds_to_wake
+        return _Action(self._core.next((top, bottom), squared_norm, spare, self._totals))
+
+    def _take_stock(self, action: _Action) -> _Dialogue[None]:
+        request: Request = ("wake" if action == _Action.WAKE else "promote",)
+        if action in (_Action.REFRESH, _Action.REFRESH_SUPPORT):
+            request = "refresh", self._certain, action == _Action.REFRESH_SUPPORT
+        summaries, certain, totals = zip(*(yield "take_stock", *request), strict=True)
+        self._observe(summaries)
+        self._certain = max(top for top, _ in certain), min(bottom for _, bottom in certain)
+        self._totals = np.sum(totals, axis=0)
 
     def _restore(self) -> _Dialogue[None]:
         blanks, singles = zip(*(yield ("describe",)), strict=True)
@@ -107,16 +114,15 @@ class PairSolver:
             )
         sources, rows = np.arange(self._count), stack(self._rows) if self._rows else None
         moves = Moves(self._numbers[sources], sources, self._beta[sources], rows)
-        self._observe((yield "restore", moves, self._core.single()))
+        self._observe((yield "restore", moves, self._core.resume()))
 
     def _observe(self, summaries: Sequence[Summary]) -> None:
         self._summary = Summary.join(summaries)
-        self._core.observe(self._summary[:2], self._summary.squared_norm)
-        self._control.report(self._core.gap())
+        self._control.report(max(self._summary.top - self._summary.bottom, 0.0))
 
     def _step(self, moves: Moves | None) -> _Dialogue[list[Offer]]:
         size = max(_FEWEST_VARIABLES, _BLOCK_FACTOR * self._core.block_size())
-        size = min(size, _MOST_VARIABLES - 2 * self._n_shards)
+        size = min(size, solvers.MOST_BLOCK_VARIABLES - 2 * self._n_shards)
         self._kept = self._kept[: size // 2]
         wanted = (size - len(self._kept)) // self._n_shards
         offers = yield "step", self._summary[:2], moves, self._kept, wanted
@@ -149,45 +155,6 @@ class PairSolver:
         newcomers = free[~np.isin(free, self._kept)]
         self._kept = np.concatenate([newcomers, self._kept[np.isin(self._kept, free)]])
         return moves
-
-    def _wake(self) -> _Dialogue[None]:
-        summaries, certain, totals = zip(*(yield ("wake",)), strict=True)
-        self._observe(summaries)
-        self._certain = max(top for top, _ in certain), min(bottom for _, bottom in certain)
-        self._totals = np.sum(totals, axis=0)
-
-    def _refresh(self, support: bool, promote: bool = False) -> _Dialogue[None]:
-        """Make the extremes those of float64; with `support`, the objective too. Wake first."""
-        claimed = self._core.gap()
-        summaries, totals = zip(*(yield "refresh", self._certain, support, promote), strict=True)
-        self._observe(summaries)
-        self._core.note_refresh(claimed)
-        self._totals = np.sum(totals, axis=0)
-
-    def _audit(self) -> _Dialogue[bool]:
-        yield from self._wake()
-        if not self._core.refresh_pays():
-            return False
-        yield from self._refresh(support=self._core.blurred(self._totals, self._plan.tol))
-        return self._core.met()
-
-    def _give_up(self, status: Status) -> _Dialogue[Solution]:
-        yield from self._wake()
-        yield from self._refresh(support=status != Status.MAX_TIME)
-        return self._solution(Status.CONVERGED if self._core.met() else status)
-
-    def _solution(self, status: Status) -> Solution:
-        quadratic, linear, free_slope, free_count = self._totals[:4]
-        ends = [end for end in self._summary[:2] if np.isfinite(end)]
-        intercept = free_slope / free_count if free_count else np.mean(ends or [0.0])
-        gap, updates = max(self._core.gap(), self._core.resolution()), self._core.updates()
-        if status == Status.CONVERGED and gap > self._plan.tol:
-            status = Status.STALLED
-        results = [intercept, 0.0, gap, quadratic, quadratic / 2 - linear, updates, status]
-        used = np.flatnonzero(self._beta[: self._count])
-        rows = stack(self._rows)[used] if self._rows else None
-        outcome = Outcomes(*np.array(results, dtype=np.float64)[:, None])
-        return Solution(self._numbers[used], self._beta[used], rows, outcome)
 
 
 def solve_pairs(

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from support import blobs
 
+from fastsvm._core import solvers
 from fastsvm.dask import SVC, _pair_solver
 from fastsvm.dask._shards import Shards
 
@@ -91,5 +92,5 @@ def test_traffic_follows_the_block_and_not_the_rows(monkeypatch):
     model = SVC().fit(chunked(X, [25_000] * 4), y)
     assert_certified(model.to_local(), X, y)
     # A variable comes in once with its row, and goes out to both workers.
-    assert max(rounds) < _pair_solver._MOST_VARIABLES * 3 * (X[0].nbytes + 48) < X.nbytes / 5
+    assert max(rounds) < solvers.MOST_BLOCK_VARIABLES * 3 * (X[0].nbytes + 48) < X.nbytes / 5
     assert sum(rounds) < X.nbytes

@@ -86,12 +86,16 @@ class Outcomes:
     objective: Floats
     updates: Floats
     status: Floats
+    # The route taken.
+    reuse: Floats  # A `Reuse` of csrc/smo/gradient.hpp: nothing, rows or one block.
+    single: Floats  # Whether it ended in float32 tiles.
+    rounds: Floats
 
     @classmethod
-    def of(cls, problems: Problems, results: Any) -> Self:
+    def of(cls, results: Any, grouped: bool = False) -> Self:
         """Read the core's row of results for each problem."""
         first, second, *rest = np.asarray(results, dtype=np.float64).T
-        if problems.groups is None:
+        if not grouped:
             second = first
         return cls((first + second) / 2, (second - first) / 2, *rest)
 
@@ -200,7 +204,8 @@ class KernelSolver:
         """Move `iterate` to the solutions, in place. A `fold`'s objective may be rough."""
         updates = self.max_updates if max_updates is None else max_updates
         settings = self._settings._replace(max_updates=updates, exact_objective=not fold)
-        return Outcomes.of(problems, self._kernel.solve(problems, iterate, settings, self.control))
+        results = self._kernel.solve(problems, iterate, settings, self.control)
+        return Outcomes.of(results, problems.groups is not None)
 
     def follow(
         self, problems: Problems, start: Iterate, leg: Leg
@@ -214,6 +219,6 @@ class KernelSolver:
         results = self._kernel.follow(problems, start, leg, out, settings, self.control)
         steps = np.reshape(results, (len(leg.scales), len(problems.tols), -1))
         return [
-            (Iterate(beta[:, None], values, errors), Outcomes.of(problems, step))
+            (Iterate(beta[:, None], values, errors), Outcomes.of(step))
             for beta, values, errors, step in zip(*out, steps, strict=True)
         ]

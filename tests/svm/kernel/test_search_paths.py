@@ -10,6 +10,7 @@ from support import blobs
 
 from fastsvm import SVC, SVCCV
 from fastsvm._solvers.kernel import path as _fold_path
+from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
 
 CS = [1e-3, 0.1, 1, 1, 3, 100]
 
@@ -38,27 +39,48 @@ def assert_every_fit_is_certified(X, y, weights=None, Cs=CS, gammas=(0.3,), **ar
 
 
 # A pair is kept as one block, as rows in the cache, or for want of room not at all.
-KEEPING = pytest.mark.parametrize(("n", "cache_size"), [(300, 200), (1500, 200), (1500, 1)])
+NOTHING, ROWS, BLOCK = range(3)
+KEEPING = pytest.mark.parametrize(
+    ("n", "cache_size", "kept"), [(300, 200, BLOCK), (1500, 200, ROWS), (1500, 1, NOTHING)]
+)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The outcomes of all steps of all paths, as they are taken."""
+    taken, follow = [], KernelSolver.follow
+
+    def spy(*arguments):
+        trail = follow(*arguments)
+        taken.extend(outcomes for _, outcomes in trail)
+        return trail
+
+    monkeypatch.setattr(KernelSolver, "follow", spy)
+    return taken
 
 
 @KEEPING
 @pytest.mark.parametrize("tol", [1e-3, 1e-8])
-def test_every_fit_is_certified(n, cache_size, tol):
+def test_every_fit_is_certified(n, cache_size, kept, tol, steps):
     X, y = blobs(n, sep=1)
     assert_every_fit_is_certified(X, y, gammas=[0.02, 3], tol=tol, cache_size=cache_size)
+    assert set(Outcomes.join(steps).reuse) == {kept}
 
 
 @KEEPING
-def test_so_is_every_fit_where_float32_is_not_enough(n, cache_size):
+def test_so_is_every_fit_where_float32_is_not_enough(n, cache_size, kept, steps):
     X, y = blobs(n, d=2, sep=1)
     assert_every_fit_is_certified(X, y, Cs=[10, 1e3, 1e4, 1e5], cache_size=cache_size)
+    assert set(Outcomes.join(steps).reuse) == {kept}
+    assert steps[0].single.all() and not steps[-1].single.any()
 
 
 @KEEPING
-def test_so_is_every_fit_with_weights_and_many_classes(n, cache_size):
+def test_so_is_every_fit_with_weights_and_many_classes(n, cache_size, kept, steps):
     X, y = blobs(2 * n, k=3, sep=1)
     weights = np.random.default_rng(0).choice([0, 1e-3, 1, 1, 1, 7], len(y))
     assert_every_fit_is_certified(X, y, weights, class_weight="balanced", cache_size=cache_size)
+    assert set(Outcomes.join(steps).reuse) == {kept}
 
 
 @pytest.mark.parametrize("n", [300, 1500])
@@ -70,11 +92,14 @@ def test_so_is_every_fit_of_the_other_kernels(n, kernel):
 
 
 # All values are stored and rows are kept too; only stored; only kept; neither.
-@pytest.mark.parametrize("cache_size", [200, 24, 14, 1])
+@pytest.mark.parametrize(
+    ("cache_size", "kept"), [(200, ROWS), (24, NOTHING), (14, ROWS), (1, NOTHING)]
+)
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-def test_so_is_every_fit_of_a_costly_kernel(form, cache_size):
+def test_so_is_every_fit_of_a_costly_kernel(form, cache_size, kept, steps):
     X, y = blobs(1500, d=120, sep=0.15)
     assert_every_fit_is_certified(form(X), y, gammas=[0.005], cache_size=cache_size)
+    assert set(Outcomes.join(steps).reuse) == {kept}
 
 
 @pytest.mark.parametrize("n", [300, 1500])
@@ -83,13 +108,14 @@ def test_a_path_goes_on_from_one_leg_to_the_next(n, monkeypatch):
     assert_every_fit_is_certified(*blobs(n, sep=1), Cs=2.0 ** np.arange(-5, 6))
 
 
-def test_a_solution_that_no_bound_holds_back_serves_the_larger_values_of_C():
+def test_a_solution_that_no_bound_holds_back_serves_the_larger_values_of_C(steps):
     X, y = blobs(200, k=3, sep=1)
     grid = {"C": 4.0 ** np.arange(-2, 9), "gamma": [1, 4]}
     updates = []
     count = lambda model, X, y: updates.append(model.n_iter_.sum()) or 0.0  # noqa: E731
     SVCCV(Cs=grid["C"], gammas=[4], cv=two_splits(200)[:1], scoring=count).fit(X, y)
     assert updates[0] > 0 == updates[-1]
+    assert steps[0].rounds.all() and not steps[-1].rounds.any()
     ours = SVCCV(Cs=grid["C"], gammas=grid["gamma"], tol=1e-7).fit(X, y)
     theirs = GridSearchCV(SVC(tol=1e-7), grid).fit(X, y)
     np.testing.assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)))
