@@ -65,6 +65,7 @@ COMMON_RULES = {
     "random_state": NONE
     | Rule(lambda v: isinstance(v, Integral) and 0 <= int(v) < 2**32, "an integer in [0, 2**32)")
     | Rule(lambda v: isinstance(v, np.random.RandomState), "a numpy.random.RandomState"),
+    "scoring": NONE | Rule(lambda v: isinstance(v, str), "a name") | CALLABLE,
     "tol": POSITIVE,
     "verbose": BOOLEAN | integer(0),
     "warm_start": BOOLEAN,

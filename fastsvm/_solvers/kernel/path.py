@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Status
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
 from fastsvm._solvers.kernel.pair_problems import PairFits, c_form
@@ -42,20 +42,19 @@ class Step:
 
 
 class FoldPath:
-    """Walks up the ascending `Cs`. `positions` gives each row's place among the solver's rows.
+    """Walks up the ascending `Cs`.
 
     Where a pair's kernel values fit in the cache, the core takes that pair through a whole leg of
     Cs while it has them. Otherwise a leg is one C. The same holds under a deadline, where one slow
     pair or C would leave the whole leg unscored.
     """
 
-    def __init__(
-        self, solver: KernelSolver, kept: SortedRows, positions: Indices, Cs: Floats, tol: float
-    ) -> None:
+    def __init__(self, solver: KernelSolver, kept: SortedRows, Cs: Floats, tol: float) -> None:
         self._solver, self._kept, self._Cs = solver, kept, Cs
         self._batches = list(pair_batches(kept.sizes))
+        positions = np.searchsorted(solver.rows, kept.rows)
         self._units = [
-            replace(c_form(b, kept.weights[b.rows], tol), rows=positions[kept.rows[b.rows]])
+            replace(c_form(b, kept.weights[b.rows], tol), rows=positions[b.rows])
             for b in self._batches
         ]
         entries = len(kept.rows) * (len(kept.sizes) - 1)

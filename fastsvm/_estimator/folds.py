@@ -1,0 +1,180 @@
+"""The fits behind a search: for each fold and setting, one walk up the values of C, on threads."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context, get_config
+from sklearn.utils import _safe_indexing
+
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Control
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One split. Held-out rows have weight zero, so they are in none of its problems."""
+
+    weights: Floats
+    test: Indices
+
+    @classmethod
+    def of(cls, weights: Floats, split: tuple[Any, Any]) -> Self:
+        train, test = (np.arange(len(weights))[part] for part in split)
+        weights = weights * np.bincount(train, minlength=len(weights))
+        if not (weights.any() and len(test)):
+            raise ValueError(
+                "A split of cv has no training rows of positive weight, or no test rows."
+            )
+        return cls(weights, test)
+
+
+class Visit(NamedTuple):
+    """A fold's fit at one C."""
+
+    repeats: bool  # It predicts as the one before did.
+    seconds: float  # Spent on it so far.
+    finish: Callable[[], tuple[Any, float]]  # Returns the estimator, and its largest gap.
+
+
+# Takes a fold's number, and visits the ascending values of C until the deadline cuts one short.
+Walk: TypeAlias = Callable[[int], Iterator[Visit]]
+
+
+class Family(Protocol):
+    """What a kind of model supplies to a search. A *setting* fixes the searched arguments but C."""
+
+    X: Any
+    y: NDArray[Any]
+    weights: Floats
+    grid: dict[str, Floats]  # C comes first.
+    at_once: int  # 2 if a setting may start while the last one's folds finish; otherwise 1.
+
+    def open(self, setting: dict[str, float], folds: list[Fold], control: Control) -> Walk:
+        """Prepare what the folds share. They run on min(control.threads, len(folds)) threads."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The results, each of shape (Cs, settings, folds). NaN marks a fit that time did not allow."""
+
+    scores: Floats
+    gaps: Floats
+    fit_times: Floats
+    score_times: Floats
+
+
+class _SearchControl(Control):
+    """Stops the solvers on every thread once one thread has failed or been interrupted."""
+
+    def __init__(self, whole: Control, n_jobs: int | None, seconds: float) -> None:
+        super().__init__(n_jobs, seconds)
+        self.budget = self.threads  # The folds together keep to n_jobs.
+        self._whole = whole
+        self.cancelled = False
+
+    def report(self, gap: float) -> None:
+        if self.cancelled:
+            raise InterruptedError("The search was cancelled.")
+        self._whole.report(gap)
+
+    def advance(self, steps: int = 1) -> None:
+        self._whole.advance(steps)
+
+
+def _finish(walks: list[Future[None]]) -> None:
+    """Wait in short naps, since a signal that lands on another thread does not end a long one."""
+    while walks:
+        done, pending = wait(walks, timeout=0.05)
+        for walk in done:
+            walk.result()
+        walks = list(pending)
+
+
+def cells_of(grid: dict[str, Floats]) -> list[dict[str, float]]:
+    """List a grid's cells as GridSearchCV does, with the last argument changing fastest."""
+    combinations = itertools.product(*(values.tolist() for values in grid.values()))
+    return [dict(zip(grid, values, strict=True)) for values in combinations]
+
+
+class Search:
+    """Fits and scores every cell."""
+
+    def __init__(
+        self, family: Family, folds: list[Fold], scorer: Callable[..., float] | None
+    ) -> None:
+        self._family, self._folds, self._scorer = family, folds, scorer
+        self._settings = cells_of(dict(list(family.grid.items())[1:]))
+        self._order = np.argsort(family.grid["C"], kind="stable")
+        self._cells = Cells(
+            *np.full((4, len(self._order), len(self._settings), len(folds)), np.nan)
+        )
+        self._weighted = bool(np.any(family.weights != 1))
+        self._scoring = threading.Lock()  # A user's scorer need not be safe across threads.
+        self._config = get_config()
+
+    def run(self, whole: Control, n_jobs: int | None, seconds: float) -> Cells:
+        """Spend at most `seconds`, reporting progress to `whole`."""
+        control, folds = _SearchControl(whole, n_jobs, seconds), range(len(self._folds))
+        whole.count(self._cells.scores.size + 1)
+        # Larger values take longer. Those go first, so that no thread idles long at the end;
+        # against a deadline they go last, so that more cells finish.
+        order = sorted(enumerate(self._settings), key=lambda item: [*item[1].values()])
+        with ThreadPoolExecutor(min(control.threads, len(folds))) as threads:
+            try:
+                running: list[Future[None]] = []
+                for s, setting in order if math.isfinite(seconds) else reversed(order):
+                    if control.expired():
+                        break
+                    walk = self._family.open(setting, self._folds, control)
+                    started = [threads.submit(self._record, walk, s, f, control) for f in folds]
+                    del walk  # Its memory goes with its last fold.
+                    _finish(running if self._family.at_once > 1 else started)
+                    running = started
+                _finish(running)
+            except BaseException:
+                control.cancelled = True
+                threads.shutdown(cancel_futures=True)
+                raise
+        return self._cells
+
+    def _record(self, walk: Walk, s: int, f: int, control: Control) -> None:
+        rows, cells, score, gap = self._folds[f].test, self._cells, math.nan, math.nan
+        test = _safe_indexing(self._family.X, rows)
+        for c, visit in zip(self._order, walk(f), strict=False):
+            control.report(math.inf)
+            began = finished = time.perf_counter()
+            # A user's scorer may look at more than the predictions.
+            if self._scorer is not None or not visit.repeats:
+                model, gap = visit.finish()
+                finished = time.perf_counter()
+                score = self._score(model, test, rows)
+            cells.scores[c, s, f], cells.gaps[c, s, f] = score, gap
+            cells.fit_times[c, s, f] = visit.seconds + finished - began
+            cells.score_times[c, s, f] = time.perf_counter() - finished
+            control.advance()
+            if control.expired():
+                return
+
+    def _score(self, model: Any, X: Any, rows: Indices) -> float:
+        y, weights = self._family.y[rows], self._family.weights[rows]
+        if self._weighted and not weights.any():
+            return math.nan
+        if self._scorer is None:
+            return float(np.average(model.predict(X) == y, weights=weights))
+        with self._scoring, config_context(**self._config):
+            if self._weighted:
+                try:
+                    return float(self._scorer(model, X, y, sample_weight=weights))
+                except TypeError as error:
+                    # scikit-learn has no public way to ask whether a scorer takes weights.
+                    if "sample_weight" not in str(error):
+                        raise
+            return float(self._scorer(model, X, y))

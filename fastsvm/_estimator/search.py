@@ -1,0 +1,170 @@
+"""The one search: its folds, its results, its choice and the fit on all rows."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.stats import rankdata
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from fastsvm._common import arguments as rules
+from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import Estimator, atomic
+from fastsvm._estimator.certify import controlled, warn_unconverged
+from fastsvm._estimator.folds import Cells, Family, Fold, Search, cells_of
+from fastsvm._estimator.inputs import check_arguments
+
+# The share of max_time that the folds may use. The rest is for the fit on all rows.
+_SEARCH_SHARE = 0.8
+
+
+def list_of(rule: rules.Rule) -> rules.Rule:
+    def allows(values: Any) -> bool:
+        listed = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) == 1
+        return listed and len(values) > 0 and all(map(rule.allows, values))
+
+    return rules.NONE | rules.Rule(allows, f"a non-empty list, each entry {rule.words}")
+
+
+def _results(grid: dict[str, Floats], cells: Cells) -> dict[str, Any]:
+    """Lay the cells out as GridSearchCV does."""
+    results: dict[str, Any] = {}
+    for name, times in (("fit", cells.fit_times), ("score", cells.score_times)):
+        results[f"mean_{name}_time"] = times.mean(axis=2).ravel()
+        results[f"std_{name}_time"] = times.std(axis=2).ravel()
+    params = cells_of(grid)
+    for name in grid:
+        results[f"param_{name}"] = np.ma.MaskedArray([cell[name] for cell in params], mask=False)
+    results["params"] = params
+    scores = cells.scores.reshape(len(params), -1)
+    for fold, column in enumerate(scores.T):
+        results[f"split{fold}_test_score"] = column.copy()
+    results["mean_test_score"] = means = scores.mean(axis=1)
+    results["std_test_score"] = scores.std(axis=1)
+    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min")
+    results["rank_test_score"] = ranks.astype(np.int32)
+    return results
+
+
+class SearchEstimator(Estimator):
+    """Chooses among the models `_plain`. The argument that lists the values of C is Cs, and so on."""
+
+    _plain: ClassVar[Any]
+    _rules: ClassVar[Mapping[str, rules.Rule]]
+    cv: Any
+    scoring: Any
+    tol: float
+    n_jobs: int | None
+    max_time: float | None
+    warm_start: bool
+    best_estimator_: Any
+
+    def _family(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Family:
+        raise NotImplementedError
+
+    def _template(self) -> Any:
+        """Return a plain model with the arguments that are not searched."""
+        model = self._plain()
+        vars(model).update(
+            {name: getattr(self, name, value) for name, value in vars(model).items()}
+        )
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = self._template().__sklearn_tags__().input_tags
+        return tags
+
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search the grid, then fit the best cell on all rows. `groups` goes to the splitter."""
+        check_arguments(self, self._rules)
+        with controlled(self) as control:
+            family = self._family(X, y, sample_weight)
+            splitter = check_cv(self.cv, family.y, classifier=is_classifier(self))
+            folds = [Fold.of(family.weights, s) for s in splitter.split(family.X, family.y, groups)]
+            if not folds:
+                raise ValueError(f"cv={self.cv!r} gives no splits.")
+            scorer = None if self.scoring is None else check_scoring(self._template(), self.scoring)
+            seconds = _SEARCH_SHARE * control.seconds_left()
+            cells = Search(family, folds, scorer).run(control, self.n_jobs, seconds)
+            self.cv_results_, self.n_splits_ = _results(family.grid, cells), len(folds)
+            self._choose([len(values) for values in family.grid.values()])
+            self._refit(X, y, sample_weight, control)
+            control.advance()
+        self._report(family.grid, cells)
+        return self
+
+    def _choose(self, shape: list[int]) -> None:
+        means = self.cv_results_["mean_test_score"]
+        # With no score to go by, the middle of the grid is the safest cell.
+        middle = int(np.ravel_multi_index([size // 2 for size in shape], shape))
+        self.best_index_ = middle if np.isnan(means).all() else int(np.nanargmax(means))
+        self.best_score_ = float(means[self.best_index_])
+        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+        self.__dict__.update({f"{name}_": value for name, value in self.best_params_.items()})
+
+    def _refit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
+        best = self._template().set_params(**self.best_params_)
+        if self.warm_start and hasattr(self, "best_estimator_"):
+            best = copy.copy(self.best_estimator_).set_params(**best.get_params(deep=False))
+        best._fit(X, y, sample_weight, control)
+        self.best_estimator_ = best
+        shared = ("classes_", "n_features_in_", "feature_names_in_", "n_iter_", "margin_")
+        for name in (*shared, "objective_", "optimality_gap_", "converged_"):
+            self.__dict__.pop(name, None)
+            if hasattr(best, name):
+                setattr(self, name, getattr(best, name))
+
+    def _report(self, grid: dict[str, Floats], cells: Cells) -> None:
+        skipped, loose, owner = np.isnan(cells.gaps), cells.gaps > self.tol, type(self).__name__
+        self.converged_: bool = self.converged_ and not (skipped.any() or loose.any())
+        if skipped.any():
+            warn_unconverged(
+                f"{owner} reached max_time={self.max_time} with {skipped.sum()} of {skipped.size} "
+                "fits to go; their cells score NaN. Allow more time, or search a smaller grid."
+            )
+            return
+        if loose.any():
+            warn_unconverged(
+                f"{loose.sum()} of {owner}'s {loose.size} fits ended above tol={self.tol:g}, with "
+                f"optimality gaps up to {cells.gaps.max():.3g}. Raise max_iter, or scale X."
+            )
+        if np.isnan(self.best_score_):
+            warnings.warn(
+                f"Every cell of {owner} scores NaN; it took the middle one.", stacklevel=4
+            )
+            return
+        means = cells.scores.mean(axis=2).reshape([len(values) for values in grid.values()])
+        for axis, name in enumerate(grid):
+            given, inner = getattr(self, f"{name}s"), np.delete(means, [0, -1], axis=axis)
+            # A tie with an inner cell is a plateau, and a wider grid would gain nothing.
+            if given is None and inner.size and not (inner >= self.best_score_).any():
+                warnings.warn(
+                    f"The best {name}, {self.best_params_[name]:g}, is at the edge of the default "
+                    f"grid. Widen it with the {name}s argument.",
+                    stacklevel=4,
+                )
+
+    def _best(self) -> Any:
+        if "best_estimator_" not in self.__dict__:
+            check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return what ``best_estimator_`` predicts."""
+        return self._best().predict(X)
