@@ -57,14 +57,14 @@ class Kernel {
     bool costly() const { return cost > 400; }
     bool cached() const { return costly() && !linear; }
   };
-  // The factors of the rounding bound: see Space::slack.
-  struct Slack {
+  // The factors of the rounding bound: see Space::error_scale.
+  struct ErrorScales {
     Span<const double> targets, sources;
   };
 
   virtual ~Kernel() = default;
   virtual Traits traits() const = 0;
-  virtual Slack slack(Precision precision) const = 0;
+  virtual ErrorScales error_scales(Precision precision) const = 0;
   virtual std::unique_ptr<Tiler<float>> tiler(float) const = 0;
   virtual std::unique_ptr<Tiler<double>> tiler(double) const = 0;
   virtual std::unique_ptr<LinearProduct> linear_product() const = 0;

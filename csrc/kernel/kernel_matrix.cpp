@@ -49,7 +49,8 @@ class KernelMatrix::Weights {
  public:
   Weights(const KernelMatrix& matrix, const Moves& moves, Sums sums)
       : matrix_(matrix),
-        slack_(matrix.kernel_.slack(sizeof(T) == 4 ? Precision::kSingle : Precision::kDouble)),
+        error_scales_(
+            matrix.kernel_.error_scales(sizeof(T) == 4 ? Precision::kSingle : Precision::kDouble)),
         outputs_(matrix.traits_.relative_error ? 2 : 1),
         count_(moves.size()),
         sums_(sums),
@@ -59,7 +60,7 @@ class KernelMatrix::Weights {
     scale_ = std::ldexp(1.0, std::ilogb(largest));
     for (Index s = 0; s < count_; ++s) {
       const double weight = moves.weights[s] / scale_;
-      const double mass = std::abs(weight) * slack_.sources[matrix.mapped(moves.sources[s])];
+      const double mass = std::abs(weight) * error_scales_.sources[matrix.mapped(moves.sources[s])];
       weights_[s * outputs_] = static_cast<T>(weight);
       if (outputs_ == 2) weights_[s * 2 + 1] = static_cast<T>(mass);
       total_mass_ += mass;
@@ -86,7 +87,7 @@ class KernelMatrix::Weights {
       const Index i = targets[lane];
       const double mass = outputs_ == 2 ? partial[stride + lane] : total_mass_;
       sums_.value[i] += scale_ * partial[lane];
-      sums_.error[i] += scale_ * (slack_.targets[matrix_.mapped(i)] * mass + floor_);
+      sums_.error[i] += scale_ * (error_scales_.targets[matrix_.mapped(i)] * mass + floor_);
     }
   }
 
@@ -97,7 +98,7 @@ class KernelMatrix::Weights {
 
   const KernelMatrix& matrix_;
   const simd::TileOps<T>& ops_ = simd::tile_ops(T());
-  const Kernel::Slack slack_;
+  const Kernel::ErrorScales error_scales_;
   const int outputs_;
   const Index count_;
   const Sums sums_;
@@ -225,19 +226,19 @@ void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sum
 
 void KernelMatrix::accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums) {
   const auto product = kernel_.linear_product();
-  const Kernel::Slack slack = kernel_.slack(Precision::kDouble);
+  const Kernel::ErrorScales scales = kernel_.error_scales(Precision::kDouble);
   double mass = 0;
   for (Index s = 0; s < moves.size(); ++s) {
     if (s % kSourcesPerCheck == 0) team_.monitor().check();
     product->add(mapped(moves.sources[s]), moves.weights[s]);
-    mass += std::abs(moves.weights[s]) * slack.sources[mapped(moves.sources[s])];
+    mass += std::abs(moves.weights[s]) * scales.sources[mapped(moves.sources[s])];
   }
-  // The slack allows for a sum over one tile of sources, and this one is over all of them.
+  // The bound allows for a sum over one tile of sources, and this one is over all of them.
   mass *= 1 + static_cast<double>(moves.size()) / kTileRows;
   team_.run_ranges(targets.size(), task_size(4 * traits_.cost), [&](Index first, Index last, int) {
     for (Index i : targets.slice(first, last - first)) {
       sums.value[i] += product->at(mapped(i));
-      sums.error[i] += slack.targets[mapped(i)] * mass;
+      sums.error[i] += scales.targets[mapped(i)] * mass;
     }
   });
 }

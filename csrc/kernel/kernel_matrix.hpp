@@ -57,7 +57,7 @@ class KernelMatrix {
   class Weights;
 
   Index mapped(Index i) const { return rows_.empty() ? i : rows_[i]; }
-  Index all_targets() const { return kernel_.slack(Precision::kSingle).targets.size(); }
+  Index all_targets() const { return kernel_.error_scales(Precision::kSingle).targets.size(); }
   Span<const Index> map_sources(Span<const Index> sources);
   template <class T>
   Tiler<T>& load(int slot, Span<const Index> targets);

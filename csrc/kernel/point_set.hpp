@@ -19,8 +19,8 @@ struct PointSet {
     singles.assign(X, rows, &team, kept);
   }
   Index size() const { return doubles.size(); }
-  Span<const double> slack(Precision precision) const {
-    return precision == Precision::kSingle ? singles.slack() : doubles.slack();
+  Span<const double> error_scales(Precision precision) const {
+    return precision == Precision::kSingle ? singles.error_scales() : doubles.error_scales();
   }
 
   Points<float> singles;
@@ -37,20 +37,20 @@ class PointKernel : public Kernel {
     // Typical values below this would leave float32's range in the block solver.
     constexpr double kLeastError = 1e-20;
     const Space& space = targets_.singles.space();
-    const double slack = space.slack<float>(space.typical);
+    const double scale = space.error_scale<float>(space.typical);
     Traits traits;
     traits.symmetric = &targets_ == &sources_;
     traits.slow_load = space.sparse && targets_.singles.columns() > Space::kNarrow;
     traits.linear = space.linear();
     traits.typical = space.diagonal(space.typical);
     traits.relative_error = space.by_distance();
-    traits.single_error = slack * slack;
+    traits.single_error = scale * scale;
     traits.has_single = targets_.singles.all_fit() && traits.single_error > kLeastError;
     traits.cost = space.cost(targets_.singles.columns());
     return traits;
   }
-  Slack slack(Precision precision) const override {
-    return {targets_.slack(precision), sources_.slack(precision)};
+  ErrorScales error_scales(Precision precision) const override {
+    return {targets_.error_scales(precision), sources_.error_scales(precision)};
   }
   std::unique_ptr<Tiler<float>> tiler(float) const override {
     return std::make_unique<PointTiler<float>>(targets_.singles, sources_.singles);

@@ -115,7 +115,7 @@ void Points<T>::copy(const View& X, Span<const Index> rows, Team* team) {
   for_rows([&](Index row, Index i) {
     const RowSize size = copy_row(X, row, i);
     bias_[i] = static_cast<T>(space_.bias(size));
-    slack_[i] = space_.slack<T>(size);
+    error_scales_[i] = space_.error_scale<T>(size);
   });
 }
 
@@ -127,7 +127,7 @@ void Points<T>::assign(const Matrix& X, Span<const Index> rows, Team* team, Inde
   size_ = kept + rows.size();
   columns_ = X.cols;
   bias_.extend(size_, kept);
-  slack_.extend(size_, kept);
+  error_scales_.extend(size_, kept);
   X.visit([&](const auto& view) { copy(view, rows, team); });
   if (sizeof(T) == sizeof(double) && !all_fit()) {
     throw std::invalid_argument(
@@ -150,14 +150,14 @@ bool Points<T>::borrow(const Matrix& X, Span<const Index> rows, Team& team) {
 
   size_ = rows.size();
   columns_ = X.cols;
-  starts_.reserve(size_), bias_.reserve(size_), slack_.reserve(size_);
+  starts_.reserve(size_), bias_.reserve(size_), error_scales_.reserve(size_);
   borrowed_ = static_cast<const T*>(X.values);
   team.run_ranges(size_, 1 + kEntriesPerTask / columns_, [&](Index first, Index last, int) {
     for (Index i = first; i < last; ++i) {
       starts_[i] = rows[i] * X.row_stride;
       const RowSize size = measure(dense(i), columns_);
       bias_[i] = static_cast<T>(space_.bias(size));
-      slack_[i] = space_.slack<T>(size);
+      error_scales_[i] = space_.error_scale<T>(size);
     }
   });
   if (!all_fit()) borrowed_ = nullptr;
@@ -166,7 +166,8 @@ bool Points<T>::borrow(const Matrix& X, Span<const Index> rows, Team& team) {
 
 template <class T>
 bool Points<T>::all_fit() const {
-  return std::all_of(slack().begin(), slack().end(), [](double s) { return s < kInfinity; });
+  return std::all_of(error_scales().begin(), error_scales().end(),
+                     [](double s) { return s < kInfinity; });
 }
 
 template class Points<float>;

@@ -35,8 +35,8 @@ class Points {
     return {indices_.data() + starts_[i], values_.data() + starts_[i], starts_[i + 1] - starts_[i]};
   }
   T bias(Index i) const { return bias_[i]; }
-  // Space::slack of each row. Kernel values of a row with infinite slack are meaningless.
-  Span<const double> slack() const { return {slack_.data(), size_}; }
+  // Space::error_scale of each row. Kernel values of a row with an infinite scale are meaningless.
+  Span<const double> error_scales() const { return {error_scales_.data(), size_}; }
   bool all_fit() const;
 
  private:
@@ -56,7 +56,7 @@ class Points {
   Buffer<std::int32_t> indices_;
   Buffer<Index> starts_;
   Buffer<T> bias_;
-  Buffer<double> slack_;
+  Buffer<double> error_scales_;
 };
 
 }  // namespace fastsvm

@@ -74,7 +74,8 @@ std::vector<Index> every_row(const Matrix& X) {
   return rows;
 }
 
-// Evaluates rows by tiles of T. In float32 it also bounds the error, as Space::slack describes.
+// Evaluates rows by tiles of T. In float32 it also bounds the error, as Space::error_scale
+// describes.
 template <class T>
 class Evaluator {
  public:
@@ -124,7 +125,7 @@ class Evaluator {
           weights_[s * width_ + o] = static_cast<T>(weight);
           most = std::max(most, std::abs(weight));
         }
-        const double mass = most * support_.slack()[s];
+        const double mass = most * support_.error_scales()[s];
         if (width_ > outputs) weights_[s * width_ + outputs] = static_cast<T>(mass);
         masses_[group] += mass;
       }
@@ -189,9 +190,9 @@ class Evaluator {
         const double mass =
             relative ? sums_[model_.outputs() * kTileLanes + lane] : shared_.masses_[group];
         // The values of a row that float32 cannot hold are garbage; NaN leaves its votes open.
-        const double slack = points_.slack()[lane];
+        const double own = points_.error_scales()[lane];
         errors_[lane * model_.classes() + group] =
-            slack < kInfinity ? shared_.scale_ * (slack * mass + floor) : std::nan("");
+            own < kInfinity ? shared_.scale_ * (own * mass + floor) : std::nan("");
       }
     }
 

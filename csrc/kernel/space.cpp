@@ -46,7 +46,7 @@ double Space::diagonal(RowSize row) const {
 }
 
 template <class T>
-double Space::slack(RowSize row) const {
+double Space::error_scale(RowSize row) const {
   constexpr bool kSingle = sizeof(T) == 4;
   constexpr double kUnit = std::numeric_limits<T>::epsilon() / 2;
   constexpr double kLargest = kSingle ? 1e30 : 1e300;
@@ -96,7 +96,7 @@ double Space::cost(Index columns) const {
 
 template simd::Link<float> Space::link<float>() const;
 template simd::Link<double> Space::link<double>() const;
-template double Space::slack<float>(RowSize) const;
-template double Space::slack<double>(RowSize) const;
+template double Space::error_scale<float>(RowSize) const;
+template double Space::error_scale<double>(RowSize) const;
 
 }  // namespace fastsvm

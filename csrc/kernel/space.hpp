@@ -54,11 +54,11 @@ struct Space {
   // A bound on |K(x, x)|.
   double diagonal(RowSize row) const;
 
-  // The rounding bound. With s = slack<T>, a term w·K(x, z) of a sum computed by tiles of T is off
-  // by at most |w|·s(x)·s(z), times the computed K(x, z) if by_distance(), plus kErrorFloor·|w|.
-  // Infinite if T cannot hold the row. docs/certificate.md derives it.
+  // The rounding bound. With s = error_scale<T>, a term w·K(x, z) of a sum computed by tiles of T
+  // is off by at most |w|·s(x)·s(z), times the computed K(x, z) if by_distance(), plus
+  // kErrorFloor·|w|. Infinite if T cannot hold the row. docs/certificate.md derives it.
   template <class T>
-  double slack(RowSize row) const;
+  double error_scale(RowSize row) const;
   static constexpr double kErrorFloor = 0x1p-79;
 
   // Up to this many columns, a sparse panel has a row for each and is quick to read.

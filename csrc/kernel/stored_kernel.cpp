@@ -36,7 +36,9 @@ class StoredKernel final : public Kernel {
     traits.slow_load = false;
     return traits;
   }
-  Slack slack(Precision precision) const override { return kernel_->slack(precision); }
+  ErrorScales error_scales(Precision precision) const override {
+    return kernel_->error_scales(precision);
+  }
   std::unique_ptr<Tiler<float>> tiler(float) const override {
     return std::make_unique<Reader>(*this);
   }
@@ -80,7 +82,7 @@ class StoredKernel final : public Kernel {
 Index store_values(std::unique_ptr<Kernel>& kernel, Index bytes, const Limits& limits) {
   const Kernel::Traits traits = kernel->traits();
   if (!traits.has_single || !traits.symmetric || !traits.cached()) return 0;
-  const Index size = kernel->slack(Precision::kSingle).targets.size();
+  const Index size = kernel->error_scales(Precision::kSingle).targets.size();
   const Index row_bytes = round_up(size, kTileLanes) * Index{sizeof(float)};
   if (row_bytes > bytes / size) return 0;
   Team team(limits);

@@ -53,7 +53,7 @@ class GramKernel final : public Kernel {
     std::vector<double> diagonal;
     for (Index row : rows_) {
       diagonal.push_back(std::abs(gram_.row(row)[row * gram_.col_stride]));
-      slack_.push_back(std::sqrt(kDrift * diagonal.back()));
+      error_scales_.push_back(std::sqrt(kDrift * diagonal.back()));
     }
     const auto median = diagonal.begin() + length(diagonal) / 2;
     std::nth_element(diagonal.begin(), median, diagonal.end());
@@ -66,7 +66,7 @@ class GramKernel final : public Kernel {
     traits.typical = typical_;
     return traits;
   }
-  Slack slack(Precision) const override { return {slack_, slack_}; }
+  ErrorScales error_scales(Precision) const override { return {error_scales_, error_scales_}; }
   std::unique_ptr<Tiler<float>> tiler(float) const override { return nullptr; }
   std::unique_ptr<Tiler<double>> tiler(double) const override {
     return std::make_unique<Reader>(*this);
@@ -91,7 +91,7 @@ class GramKernel final : public Kernel {
 
   const DenseView<Stored> gram_;
   const std::vector<Index> rows_;
-  std::vector<double> slack_;
+  std::vector<double> error_scales_;
   double typical_;
 };
 

@@ -18,7 +18,7 @@ _LEAST_MARGIN = 1e-12
 # The same limit as a distance between the classes, in radii, with room for the solver's last gap.
 _LEAST_SEPARATION = 2e-6
 # The folds only feed a two-parameter sigmoid, so they stop at this many times tol, up to a limit.
-_FOLD_SLACK, _LOOSEST_FOLD = 30, 0.03
+_FOLD_TOLS, _LOOSEST_FOLD = 30, 0.03
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def without_rows(problems: Problems, held_out: np.ndarray) -> Problems:
 def held_out_decisions(solver: KernelSolver, fits: PairFits, folds: Indices) -> Floats:
     """Return each entry's decision under the fit without its fold, which starts from `fits`."""
     tols = fits.problems.tols
-    problems = replace(fits.problems, tols=np.clip(_LOOSEST_FOLD, tols, _FOLD_SLACK * tols))
+    problems = replace(fits.problems, tols=np.clip(_LOOSEST_FOLD, tols, _FOLD_TOLS * tols))
     decisions = fits.iterate.values + problems.spread(fits.outcomes.intercept)
     for fold in range(N_FOLDS):
         held_out = folds == fold
