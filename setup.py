@@ -62,9 +62,9 @@ class BuildPerFile(build_ext):
         super().copy_extensions_to_source()
 
 
-def extension(name: str, folders: list[str]) -> Extension:
-    """Describe the module `fastsvm._core.<name>`, which binds these folders of csrc."""
-    sources = sorted(file for folder in folders for file in glob(f"csrc/{folder}/*.cpp"))
+def extension(name: str, patterns: list[str]) -> Extension:
+    """Describe the module `fastsvm._core.<name>`, which binds these files of csrc."""
+    sources = sorted(file for pattern in patterns for file in glob(f"csrc/{pattern}.cpp"))
     return Extension(
         f"fastsvm._core.{name}",
         [f"fastsvm/_core/{name}.pyx", *sources],
@@ -78,8 +78,8 @@ def extension(name: str, folders: list[str]) -> Extension:
 
 
 EXTENSIONS = [
-    extension("_fastsvm_solvers", ["base", "simd", "kernel", "smo", "linear"]),
-    extension("_fastsvm_text", ["io"]),
+    extension("_fastsvm_solvers", ["base/*", "simd/*", "kernel/*", "smo/*", "linear/*"]),
+    extension("_fastsvm_text", ["base/platform", "io/*"]),
 ]
 
 setup(

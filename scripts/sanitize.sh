@@ -29,7 +29,7 @@ stage_thread() {
 stage_fuzz() {
     mkdir -p build/fuzz/corpus
     clang++ -std=c++17 "${memory_flags[@]}" -fsanitize=fuzzer -Icsrc tests/native/fuzz_text.cpp \
-        csrc/io/*.cpp -o build/fuzz/fuzz_text
+        csrc/io/*.cpp csrc/base/platform.cpp -o build/fuzz/fuzz_text
     # The first byte of an input chooses the layout.
     printf '\001+1 qid:7 3:0.25 1:-1e-3 2147483647:0 # note\n\n-2.5 4:1e22\n' >build/fuzz/corpus/data
     printf '\0021 -.5 0:9007199254740993 9:4.9e-324\t2:1.7976931348623157E+308\n' >build/fuzz/corpus/model

@@ -1,13 +1,10 @@
 // Uninitialised, cache-line-aligned storage for numbers.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
-#include <new>
 
+#include "base/platform.hpp"
 #include "base/types.hpp"
 
 namespace fastsvm {
@@ -23,15 +20,7 @@ class Buffer {
     if (size <= capacity_) return;
     data_.reset();
     capacity_ = 0;
-    const std::size_t bytes = static_cast<std::size_t>(size) * sizeof(T);
-    const bool huge = bytes >= kHugePage;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, bytes) != 0) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-    // Faulting in small pages can cost more than the arithmetic that fills them.
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    data_.reset(static_cast<T*>(memory));
+    data_.reset(static_cast<T*>(platform::allocate(static_cast<std::size_t>(size) * sizeof(T))));
     capacity_ = size;
   }
 
@@ -50,11 +39,8 @@ class Buffer {
   const T& operator[](Index i) const { return data_.get()[i]; }
 
  private:
-  static constexpr std::size_t kCacheLine = 64;
-  static constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
   struct Free {
-    void operator()(T* memory) const { std::free(memory); }
+    void operator()(T* memory) const { platform::release(memory); }
   };
   std::unique_ptr<T, Free> data_;
   Index capacity_ = 0;

@@ -1,13 +1,13 @@
 #include "base/team.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <system_error>
 #include <vector>
+
+#include "base/platform.hpp"
 
 namespace fastsvm {
 namespace {
@@ -60,7 +60,7 @@ class Pool {
   static Pool& instance() {
     static std::atomic<Pool*> current{nullptr};
     [[maybe_unused]] static const int registered =
-        pthread_atfork(nullptr, nullptr, [] { current.store(nullptr); });
+        (platform::on_fork([] { current.store(nullptr); }), 0);
     Pool* pool = current.load();
     if (pool) return *pool;
     auto fresh = std::make_unique<Pool>();

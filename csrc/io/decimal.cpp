@@ -1,16 +1,12 @@
 #include "io/decimal.hpp"
 
-#include <locale.h>
-#ifdef __APPLE__
-#include <xlocale.h>
-#endif
-
 #include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <new>
+
+#include "base/platform.hpp"
 
 namespace fastsvm::io {
 namespace {
@@ -25,28 +21,15 @@ constexpr double kPowersOfTen[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7
 // Any 19 digits fit in 64 bits.
 constexpr int kSafeDigits = 19;
 
-// Makes the C library use a decimal point on this thread.
-class PointLocale {
- public:
-  PointLocale() {
-    static const locale_t plain = newlocale(LC_ALL_MASK, "C", locale_t{});
-    if (!plain) throw std::bad_alloc();
-    previous_ = uselocale(plain);
-  }
-  ~PointLocale() { uselocale(previous_); }
-
- private:
-  locale_t previous_;
-};
-
 // libc++ lacks <charconv> for doubles, and where it exists it gives no value out of range.
 double convert(const char* first, const char* last) {
-#ifdef __cpp_lib_to_chars
   double value;
+#ifdef __cpp_lib_to_chars
   if (std::from_chars(first, last, value).ec == std::errc{}) return value;
 #endif
-  const PointLocale point;
-  return std::strtod(std::string(first, last).c_str(), nullptr);
+  const std::string text(first, last);
+  platform::with_decimal_point([&] { value = std::strtod(text.c_str(), nullptr); });
+  return value;
 }
 
 const char* accumulate_digits(const char* p, std::uint64_t& number) {
@@ -100,9 +83,10 @@ void append_decimal(std::string& text, double value) {
 #ifdef __cpp_lib_to_chars
   text.append(digits, std::to_chars(digits, digits + sizeof digits, value).ptr - digits);
 #else
-  const PointLocale point;
-  std::snprintf(digits, sizeof digits, "%.15g", value);
-  if (std::strtod(digits, nullptr) != value) std::snprintf(digits, sizeof digits, "%.17g", value);
+  platform::with_decimal_point([&] {
+    std::snprintf(digits, sizeof digits, "%.15g", value);
+    if (std::strtod(digits, nullptr) != value) std::snprintf(digits, sizeof digits, "%.17g", value);
+  });
   text += digits;
 #endif
 }

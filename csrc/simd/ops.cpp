@@ -1,7 +1,10 @@
 #include "simd/ops.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <iterator>
+
+#include "base/platform.hpp"
 
 namespace fastsvm::simd {
 
@@ -21,14 +24,8 @@ constexpr const char* kLevelNames[] = {"baseline", "avx2", "avx512"};
 
 const Ops* best_up_to([[maybe_unused]] std::size_t level) {
 #if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (level >= 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    return &avx512::kOps;
-  }
-  if (level >= 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return &avx2::kOps;
-  }
+  level = std::min(level, platform::simd_levels());
+  if (level > 0) return level == 1 ? &avx2::kOps : &avx512::kOps;
 #endif
   return &baseline::kOps;
 }

@@ -27,6 +27,10 @@ cdef extern from "base/monitor.hpp" namespace "fastsvm" nogil:
         void* context
 
 
+cdef extern from "base/platform.hpp" namespace "fastsvm::platform" nogil:
+    cpdef double memory_bytes()
+
+
 cdef extern from "simd/ops.hpp" namespace "fastsvm::simd" nogil:
     cdef cppclass Ops:
         const char* name

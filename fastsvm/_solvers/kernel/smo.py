@@ -4,7 +4,6 @@ Every kernel machine is  min ½cᵀKc − pᵀβ  subject to bounds on β and a 
 two groups. A row has one variable β or, in regression, two; its coefficient c is their sum.
 """
 
-import os
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -125,8 +124,7 @@ class Settings(NamedTuple):
     @classmethod
     def of(cls, max_iter: int, shrinking: bool, cache_size: float) -> Self:
         # The cache is reserved in one piece, so it must be one that the system can grant.
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        size = int(min(cache_size * 2**20, memory / 2))
+        size = int(min(cache_size * 2**20, solvers.memory_bytes() / 2))
         return cls(min(int(max_iter), 2**63 - 1), bool(shrinking), size, size)
 
 
