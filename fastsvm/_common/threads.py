@@ -3,9 +3,9 @@
 import os
 from functools import cache
 
-import joblib
 import threadpoolctl
 
+import fastsvm._core  # noqa: F401  The library that the controller is for.
 from fastsvm._version import __version__
 
 # More threads than this cannot help any solver, and each one reserves a stack.
@@ -39,6 +39,8 @@ threadpoolctl.register(_PoolController)
 @cache
 def _cores_within_quota(affinity: int) -> int:
     """Read the cgroup quota once for each size of the affinity mask; it takes several files."""
+    import joblib  # The command starts without it.
+
     return min(affinity, joblib.cpu_count())
 
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -48,6 +48,29 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
 }
 
 
+class _PublicPath(str):
+    """A class's `__module__`. It reads as the public path, but is the key of the defining module.
+
+    pickle writes the text, and `inspect` looks for the source in ``sys.modules[cls.__module__]``.
+    """
+
+    home: str
+
+    def __new__(cls, path: str, home: str) -> Self:
+        self = super().__new__(cls, path)
+        self.home = home
+        return self
+
+    def __hash__(self) -> int:
+        return hash(self.home)
+
+    def __eq__(self, other: object) -> bool:
+        return other in (self.home, str(self))
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+
 def public(module: str = "fastsvm", **docs: str) -> Callable[[_Class], _Class]:
     """Mark an estimator as importable from `module`, the path that its pickles then name.
 
@@ -55,7 +78,10 @@ def public(module: str = "fastsvm", **docs: str) -> Callable[[_Class], _Class]:
     """
 
     def decorate(cls: _Class) -> _Class:
-        cls.__module__ = module
+        line = vars(cls).get("__firstlineno__")
+        cls.__module__ = _PublicPath(module, cls.__module__)
+        if line is not None:  # Python 3.13 drops it with the old module.
+            cls.__firstlineno__ = line  # type: ignore[attr-defined]
         entries = {f"{{{name}}}": text for name, text in (_SHARED_DOCS | docs).items()}
         cls.__doc__ = "\n".join(
             textwrap.indent(entries[line.strip()], line[: line.index("{")])

@@ -55,7 +55,7 @@ def _results(grid: dict[str, Floats], cells: Cells) -> dict[str, Any]:
 
 
 class SearchEstimator(Estimator):
-    """Chooses among the models `_plain`. The argument that lists the values of C is Cs, and so on."""
+    """Chooses among the models `_plain`. The values of C are the argument Cs, and so on."""
 
     _plain: ClassVar[Any]
     _rules: ClassVar[Mapping[str, rules.Rule]]

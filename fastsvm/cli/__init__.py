@@ -5,7 +5,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from fastsvm.cli import _commands
 from fastsvm.cli._options import UsageError, parse_options
 
 __all__ = ["main"]
@@ -21,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments (by default the process's), and return its status."""
     try:
         options = parse_options(sys.argv[1:] if argv is None else argv)
+        from fastsvm.cli import _commands  # Help and bad usage need none of its imports.
+
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)

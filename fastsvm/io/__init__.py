@@ -1,9 +1,24 @@
 """Model files, LIBSVM data and model files, and ONNX export."""
 
-from fastsvm.io._model.file import load, save
-from fastsvm.io._onnx.export import register_onnx_converters, to_onnx
-from fastsvm.io._text.data import read_libsvm, write_libsvm
-from fastsvm.io._text.model import read_libsvm_model, write_libsvm_model
+from typing import TYPE_CHECKING
+
+from fastsvm._common.lazy import lazy_names as _lazy_names
+
+if TYPE_CHECKING:
+    from fastsvm.io._model.file import load, save
+    from fastsvm.io._onnx.export import register_onnx_converters, to_onnx
+    from fastsvm.io._text.data import read_libsvm, write_libsvm
+    from fastsvm.io._text.model import read_libsvm_model, write_libsvm_model
+else:
+    __getattr__, __dir__ = _lazy_names(
+        __name__,
+        {
+            "_model.file": "load save",
+            "_onnx.export": "register_onnx_converters to_onnx",
+            "_text.data": "read_libsvm write_libsvm",
+            "_text.model": "read_libsvm_model write_libsvm_model",
+        },
+    )
 
 __all__ = [
     "load",
