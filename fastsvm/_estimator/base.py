@@ -4,7 +4,8 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, cast, dataclass_transform
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -71,13 +72,19 @@ class _PublicPath(str):
         return str, (str(self),)
 
 
+@dataclass_transform(eq_default=False)
 def public(module: str = "fastsvm", **docs: str) -> Callable[[_Class], _Class]:
     """Mark an estimator as importable from `module`, the path that its pickles then name.
 
+    The annotated attributes of its own body become its constructor, as in a dataclass.
     A docstring line ``{name}`` becomes that entry of `docs`, or of the entries that all share.
     """
 
     def decorate(cls: _Class) -> _Class:
+        if inspect.get_annotations(cls):
+            dataclass(repr=False, eq=False, match_args=False)(cls)
+            # Dask, among others, would rebuild a dataclass from its fields, and lose the fit.
+            delattr(cls, "__dataclass_fields__")
         line = vars(cls).get("__firstlineno__")
         cls.__module__ = _PublicPath(module, cls.__module__)
         if line is not None:  # Python 3.13 drops it with the old module.

@@ -1,5 +1,6 @@
 """Linear discriminant analysis."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -96,26 +97,15 @@ class LinearDiscriminantAnalysis(
         "_n_features_out",
     )
 
-    def __init__(
-        self,
-        solver: str = "svd",
-        shrinkage: float | str | None = None,
-        priors: ArrayLike | None = None,
-        n_components: int | None = None,
-        store_covariance: bool = False,
-        tol: float = 1e-4,
-        covariance_estimator: Any = None,
-        *,
-        unbiased: bool = False,
-    ) -> None:
-        self.solver = solver
-        self.shrinkage = shrinkage
-        self.priors = priors
-        self.n_components = n_components
-        self.store_covariance = store_covariance
-        self.tol = tol
-        self.covariance_estimator = covariance_estimator
-        self.unbiased = unbiased
+    solver: str = "svd"
+    shrinkage: Any = None
+    priors: ArrayLike | None = None
+    n_components: int | None = None
+    store_covariance: bool = False
+    tol: float = 1e-4
+    covariance_estimator: Any = None
+    _: KW_ONLY
+    unbiased: bool = False
 
     def decision_function(self, X: Any) -> Floats:
         """Return each class's log-probability up to a constant; for two classes, the log-odds."""

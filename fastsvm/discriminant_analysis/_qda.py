@@ -1,5 +1,6 @@
 """Quadratic discriminant analysis."""
 
+from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Any
 
@@ -68,26 +69,15 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     _solvers = ("svd", "eigen")
     _derived = ("covariance_", "rotations_", "scalings_", "_bases")
 
-    def __init__(
-        self,
-        *,
-        solver: str = "svd",
-        shrinkage: float | str | None = None,
-        priors: ArrayLike | None = None,
-        reg_param: float = 0.0,
-        store_covariance: bool = False,
-        tol: float = 1e-4,
-        covariance_estimator: Any = None,
-        unbiased: bool = False,
-    ) -> None:
-        self.solver = solver
-        self.shrinkage = shrinkage
-        self.priors = priors
-        self.reg_param = reg_param
-        self.store_covariance = store_covariance
-        self.tol = tol
-        self.covariance_estimator = covariance_estimator
-        self.unbiased = unbiased
+    _: KW_ONLY
+    solver: str = "svd"
+    shrinkage: Any = None
+    priors: ArrayLike | None = None
+    reg_param: float = 0.0
+    store_covariance: bool = False
+    tol: float = 1e-4
+    covariance_estimator: Any = None
+    unbiased: bool = False
 
     def decision_function(self, X: Any) -> Floats:
         """Return δₖ for each row and class; for two classes, the log-odds of ``classes_[1]``."""

@@ -1,5 +1,6 @@
 """Classification by linear regression on class indicators."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -64,12 +65,10 @@ class LeastSquaresClassifier(LinearClassifier):
     (array([[0.8]]), ['a', 'b'])
     """
 
-    def __init__(
-        self, alpha: float = 0.0, *, fit_intercept: bool = True, class_weight: Any = None
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
+    alpha: float = 0.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    class_weight: Any = None
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

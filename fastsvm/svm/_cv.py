@@ -3,10 +3,11 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -99,56 +100,32 @@ class SVCCV(Classifier, SearchEstimator):
     """
 
     _plain = SVC
-    _rules: ClassVar[Mapping[str, rules.Rule]] = {
-        **KERNEL_RULES,
+    _rules = KERNEL_RULES | {
         "Cs": list_of(rules.POSITIVE),
         "gammas": list_of(KERNEL_RULES["gamma"]),
     }
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = None,
-        gammas: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        kernel: str | Callable[..., Any] = "rbf",
-        degree: int = 3,
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.Cs = Cs
-        self.gammas = gammas
-        self.cv = cv
-        self.scoring = scoring
-        self.kernel = kernel
-        self.degree = degree
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.max_time = max_time
-        self.warm_start = warm_start
+    _: KW_ONLY
+    Cs: Any = None
+    gammas: Any = None
+    cv: Any = 5
+    scoring: Any = None
+    kernel: str | Callable[..., Any] = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool = False
+    tol: float = 1e-3
+    cache_size: float = 200
+    class_weight: Any = None
+    verbose: bool | int = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+    n_jobs: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
 
     def _family(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Family:
         return _PairPaths(self, X, y, sample_weight)

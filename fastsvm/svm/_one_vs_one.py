@@ -17,12 +17,7 @@ from fastsvm._estimator.inputs import check_arguments, check_weights, encode_lab
 from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
 from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
-from fastsvm._solvers.kernel.pairs import (
-    PairBatch,
-    count_votes,
-    one_vs_rest,
-    pair_batches,
-)
+from fastsvm._solvers.kernel.pairs import PairBatch, count_votes, one_vs_rest, pair_batches
 from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
 from fastsvm.svm._kernel import KernelEstimator
 

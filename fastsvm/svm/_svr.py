@@ -1,34 +1,28 @@
 """The kernel regressors: SVR and NuSVR."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
-from fastsvm._common.arguments import POSITIVE, Rule
+from fastsvm._common.arguments import POSITIVE
 from fastsvm._common.arrays import Floats
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_weights
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Problems
-from fastsvm.svm._kernel import (
-    KERNEL_DOCS,
-    KERNEL_RULES,
-    KernelEstimator,
-    rescaling,
-    row_bounds,
-)
+from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelEstimator, rescaling, row_bounds
 
 
 class _KernelRegressor(RegressorMixin, KernelEstimator):
     """A row has two variables on its one kernel row: the positive and the negative part of c."""
 
     C: float
-    _rules: ClassVar[Mapping[str, Rule]] = {**KERNEL_RULES, "C": POSITIVE}
+    _rules = KERNEL_RULES | {"C": POSITIVE}
 
     def _with_tube(self, problems: Problems) -> Problems:
         """Complete a programme whose p is the target."""
@@ -112,38 +106,21 @@ class SVR(_KernelRegressor):
     [9.0]
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[..., Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.max_time = max_time
-        self.warm_start = warm_start
+    _: KW_ONLY
+    kernel: str | Callable[..., Any] = "rbf"
+    degree: int = 3
+    gamma: str | float = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-3
+    C: float = 1.0
+    epsilon: float = 0.1
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool | int = False
+    max_iter: int = -1
+    n_jobs: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
 
     def _with_tube(self, problems: Problems) -> Problems:
         return replace(problems, linear=problems.linear + float(self.epsilon) * np.array([-1, 1]))
@@ -188,38 +165,21 @@ class NuSVR(_KernelRegressor):
     [9.0]
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: str | Callable[..., Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.max_time = max_time
-        self.warm_start = warm_start
+    _: KW_ONLY
+    nu: float = 0.5
+    C: float = 1.0
+    kernel: str | Callable[..., Any] = "rbf"
+    degree: int = 3
+    gamma: str | float = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    tol: float = 1e-3
+    cache_size: float = 200
+    verbose: bool | int = False
+    max_iter: int = -1
+    n_jobs: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
 
     def _with_tube(self, problems: Problems) -> Problems:
         half = self.nu * problems.upper.sum() / 2
