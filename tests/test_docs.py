@@ -35,7 +35,7 @@ def test_a_page_s_examples_run(page):
 
 @pytest.mark.parametrize(("path", "thing"), public_names(LOCAL_MODULES).items())
 def test_a_docstring_s_examples_run(path, thing):
-    assert thing.__doc__ and not re.search(r"^\s*\{\w+\}$", thing.__doc__, re.M)
+    assert thing.__doc__ and not re.search(r"^\s*\{[\w ]+\}$", thing.__doc__, re.M)
     skip_without_onnx(thing.__doc__)
     assert run_docstrings(thing) or not hasattr(thing, "fit")
 

@@ -41,10 +41,10 @@ class CrammerSinger {
   }
 
   double sweep() {
-    slack_ = worst_ = 0;
+    row_gaps_ = worst_ = 0;
     schedule.sweep([&](Index i) { return visit(i); }, [&](Index i) { rows_.prefetch(i); });
     threshold_ = worst_;
-    return Certificate{std::abs(dual_) + slack_, slack_}.relative();
+    return Certificate{std::abs(dual_) + row_gaps_, row_gaps_}.relative();
   }
 
   Certificate certify() {
@@ -61,7 +61,7 @@ class CrammerSinger {
       if (cost_[i] == 0) continue;
       score(i);
       result.objective += cost_[i] * entries_[codes_[i]].deficit;
-      result.gap += slack();
+      result.gap += row_gap();
       if (prune(i)) schedule.add(i);
       schedule.tick();
     }
@@ -108,7 +108,7 @@ class CrammerSinger {
     for (Entry& entry : entries_) entry.deficit = highest - entry.deficit;
   }
 
-  double slack() const {
+  double row_gap() const {
     double sum = 0;
     for (const Entry& entry : entries_) sum += entry.mass * entry.deficit;
     return sum;
@@ -125,10 +125,10 @@ class CrammerSinger {
 
   bool visit(Index i) {
     score(i);
-    const double own_slack = slack();
+    const double own_gaps = row_gap();
     if (!prune(i)) return false;
-    if (own_slack == 0) return true;
-    slack_ += own_slack;
+    if (own_gaps == 0) return true;
+    row_gaps_ += own_gaps;
     const double norm = std::max(norms_[i] + give_, std::numeric_limits<double>::min());
     // The new masses are max(0, mass − deficit / norm + level), with the level that keeps their
     // sum.
@@ -184,7 +184,7 @@ class CrammerSinger {
   std::vector<unsigned char> watched_;
   std::vector<Entry> entries_;
   double dual_ = 0;  // The dual objective, roughly.
-  double slack_ = 0;
+  double row_gaps_ = 0;
   double worst_ = 0;              // The largest deficit of a class with mass, in this sweep.
   double threshold_ = kInfinity;  // A class with no mass and a larger deficit is not watched.
 };

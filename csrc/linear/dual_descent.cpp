@@ -48,14 +48,14 @@ class DualDescent {
   }
 
   double sweep() {
-    slack_ = worst_ = 0;
+    row_gaps_ = worst_ = 0;
     intercept_ += give_ * (total_ - intercept_pull());
     schedule.sweep([&](Index i) { return visit(i); }, [&](Index i) { rows_.prefetch(i); });
     threshold_ = worst_;
-    // The slack was met before each update, and so lags by about half a sweep.
-    const double progress = last_slack_ > slack_ ? std::sqrt(slack_ / last_slack_) : 1;
-    last_slack_ = slack_;
-    return Certificate{std::abs(dual_) + slack_, slack_ * progress}.relative();
+    // Each row's gap was met before each update, and so lags by about half a sweep.
+    const double progress = last_row_gaps_ > row_gaps_ ? std::sqrt(row_gaps_ / last_row_gaps_) : 1;
+    last_row_gaps_ = row_gaps_;
+    return Certificate{std::abs(dual_) + row_gaps_, row_gaps_ * progress}.relative();
   }
 
   Certificate certify() {
@@ -71,7 +71,7 @@ class DualDescent {
       if (loss_.cost[i] == 0) continue;
       const double r = residual(i), beta = balanced(beta_[i]);
       result.objective += loss_.value(i, r);
-      result.gap += loss_.slack(i, r, beta);
+      result.gap += loss_.row_gap(i, r, beta);
       if (beta != 0) rows_.add(i, -beta, mismatch_.data());
       total_ += beta_[i];
       if (clearance(i, r) <= threshold_) schedule.add(i);
@@ -81,7 +81,7 @@ class DualDescent {
     const double off = total_ - intercept_pull();
     if (!free) result.gap += full_give_ * off * off / 2;
     dual_ = result.objective - result.gap;
-    last_slack_ = 0;
+    last_row_gaps_ = 0;
     return result;
   }
 
@@ -106,7 +106,7 @@ class DualDescent {
     const double r = residual(i), room = clearance(i, r);
     if (room > 0) return room <= threshold_;
     const double old = beta_[i], epsilon = loss_.epsilon;
-    slack_ += loss_.slack(i, r, old);
+    row_gaps_ += loss_.row_gap(i, r, old);
     const double ridge = loss_.squared ? 0.5 / loss_.cost[i] : 0;
     const double norm = std::max(norms_[i] + give_, std::numeric_limits<double>::min());
     const double pull = old * norm + r;
@@ -134,7 +134,7 @@ class DualDescent {
   double give_ = 0;   // The intercept's change within a sweep, for a unit change of Σ beta.
   double total_ = 0;  // Σ beta
   double dual_ = 0;   // The dual objective, roughly.
-  double slack_ = 0, last_slack_ = 0;
+  double row_gaps_ = 0, last_row_gaps_ = 0;
   double worst_ = 0;              // The largest change of a residual by its own row, in this sweep.
   double threshold_ = kInfinity;  // A row with more clearance leaves the schedule.
 };

@@ -31,7 +31,7 @@ struct Loss {
 
   // The row's share of the duality gap, for a beta in its box. It is zero just when beta is the
   // loss's slope at this residual.
-  double slack(Index i, double residual, double beta) const {
+  double row_gap(Index i, double residual, double beta) const {
     const double curved = squared && cost[i] > 0 ? beta * (beta / (4 * cost[i])) : 0;
     return value(i, residual) - beta * residual + epsilon * std::abs(beta) + curved;
   }

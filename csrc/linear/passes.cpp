@@ -276,12 +276,12 @@ void assess(const Loss& loss, Index count, const double* residual, const double*
             Team& team) {
   Parts parts(count, kScalarWork, 2, team);
   const double* total = parts.sum([&](Index first, Index last, double* part, int) {
-    double value = 0, slack = 0;
+    double value = 0, gaps = 0;
     for (Index i = first; i < last; ++i) {
       value += loss.value(i, residual[i]);
-      slack += loss.slack(i, residual[i], beta[i]);
+      gaps += loss.row_gap(i, residual[i], beta[i]);
     }
-    part[0] += value, part[1] += slack;
+    part[0] += value, part[1] += gaps;
   });
   std::copy_n(total, 2, sums);
 }

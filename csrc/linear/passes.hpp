@@ -32,7 +32,7 @@ void probe(const simd::Smoothing& rows, Index count, double step, double* sums, 
 void advance(const simd::Smoothing& rows, Index count, double step, const simd::Duals& duals,
              Team& team);
 
-// sums = (Σ loss, Σ slack)
+// sums = (Σ loss, Σ row_gap)
 void assess(const Loss& loss, Index count, const double* residual, const double* beta, double* sums,
             Team& team);
 

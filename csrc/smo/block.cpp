@@ -86,9 +86,9 @@ void BlockSolver<T>::fill_kernel(const Fill& fill) {
 }
 
 template <class T>
-Index BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop,
+Round BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop,
                             Monitor& monitor) {
-  if (!arrange(variables)) return 0;
+  if (!arrange(variables)) return {0, 0, 0, 0, largest_diagonal_};
   fill_kernel(fill);
   // A block whose own gap is already below the floor still makes progress.
   const double gap = std::min(std::max(stop.floor / state_.unit, stop.ratio), 0.9);
@@ -107,7 +107,7 @@ Index BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, Blo
     credit = 0;
   }
   for (Index v = 0; v < variables.size(); ++v) variables[v].beta = beta_[places_[v]];
-  return updates;
+  return {updates, 0, 0, 0, largest_diagonal_};
 }
 
 template class BlockSolver<float>;

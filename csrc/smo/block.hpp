@@ -23,6 +23,14 @@ struct BlockStop {
   Index updates;
 };
 
+// What one block did.
+struct Round {
+  Index updates;            // Pair updates.
+  Index moved, free;        // Of the block's variables.
+  Index active;             // The rows that followed the moves.
+  double largest_diagonal;  // Of the block's kernel.
+};
+
 // Holds the storage that one block after another reuses.
 template <class T>
 class BlockSolver {
@@ -31,8 +39,8 @@ class BlockSolver {
   using Fill = std::function<void(Span<const Index> rows, T* const* out)>;
   static constexpr Index kMostVariables = simd::kMostBlockSize - 2 * simd::kBlockPadding;
 
-  // Moves the variables' beta, and returns the number of pair updates.
-  Index solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
+  // Moves the variables' beta. The caller completes the counts of variables and rows.
+  Round solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
 
   // A block on the same rows as the last one reuses its kernel values, unless this comes between.
   void clear() { filled_rows_.clear(); }
@@ -41,8 +49,6 @@ class BlockSolver {
   const T* kernel_row(Index variable) const {
     return state_.kernel + places_[variable] * state_.stride;
   }
-  // The largest magnitude on the diagonal of the last block.
-  double largest_diagonal() const { return largest_diagonal_; }
 
  private:
   bool arrange(Span<const BlockVariable> variables);

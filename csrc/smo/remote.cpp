@@ -28,7 +28,8 @@ Kernel::Traits limited(Kernel::Traits traits, bool has_single) {
 }  // namespace
 
 RemoteShard::RemoteShard(const Space& space, const Matrix& X, Span<const Index> rows,
-                         ShardArrays arrays, Index all_rows, const SmoOptions& options, Team& team)
+                         const Problem& problem, Iterate start, Index all_rows,
+                         const SmoOptions& options, Team& team)
     : space_(space),
       options_(options),
       targets_(points_of(space_, X, rows, team)),
@@ -36,8 +37,8 @@ RemoteShard::RemoteShard(const Space& space, const Matrix& X, Span<const Index> 
       kernel_(targets_, sources_),
       matrix_(kernel_, team),
       cache_(options.cache_bytes),
-      gradient_(matrix_, cache_, arrays.sums, rows.size(), std::vector<double>(all_rows)),
-      shard_(arrays.problem, arrays.beta, gradient_) {}
+      gradient_(matrix_, cache_, start.sums, rows.size(), std::vector<double>(all_rows)),
+      shard_(problem, start.beta, gradient_) {}
 
 void RemoteShard::add_sources(const Matrix& X) {
   assign_all(sources_, X, matrix_.team(), sources_.size());
@@ -83,24 +84,12 @@ Coordinator::Coordinator(const Space& space, const Matrix& X, bool has_single, I
     : space_(space),
       sources_(points_of(space_, X, {}, team)),
       kernel_(sources_, sources_),
-      matrix_(kernel_, team),
-      schedule_(options, limited(matrix_.traits(), has_single), all_rows) {}
+      workspace_(kernel_, team, 0),
+      schedule_(options, limited(kernel_.traits(), has_single), all_rows) {}
 
 void Coordinator::set_sources(const Matrix& X, Index kept) {
-  assign_all(sources_, X, matrix_.team(), kept);
-  single_block_.clear();
-  double_block_.clear();
-}
-
-template <class T>
-Round Coordinator::solve(std::vector<BlockVariable>& block, BlockSolver<T>& solver) {
-  const auto fill = [&](Span<const Index> rows, T* const* out) {
-    matrix_.fill<T>(rows, rows, out);
-  };
-  Round round{};
-  round.updates = solver.solve(block, fill, schedule_.block_stop(), matrix_.team().monitor());
-  round.largest_diagonal = solver.largest_diagonal();
-  return round;
+  assign_all(sources_, X, workspace_.matrix.team(), kept);
+  workspace_.select({});
 }
 
 void Coordinator::solve(BlockArrays arrays, Index active) {
@@ -111,7 +100,12 @@ void Coordinator::solve(BlockArrays arrays, Index active) {
     block.push_back(
         {arrays.sources[k], 0, arrays.slope[k], arrays.beta[k], arrays.lower[k], arrays.upper[k]});
   }
-  Round round = schedule_.single() ? solve(block, single_block_) : solve(block, double_block_);
+  KernelMatrix& matrix = workspace_.matrix;
+  const auto fill = [&](Span<const Index> rows, auto* const* out) { matrix.fill(rows, rows, out); };
+  const auto by = [&](auto& solver) {
+    return solver.solve(block, fill, schedule_.block_stop(), matrix.team().monitor());
+  };
+  Round round = schedule_.single() ? by(workspace_.single_block) : by(workspace_.double_block);
   for (Index k = 0; k < size; ++k) {
     round.moved += block[k].beta != arrays.beta[k];
     round.free += block[k].lower < block[k].beta && block[k].beta < block[k].upper;

@@ -8,24 +8,16 @@
 #include <vector>
 
 #include "kernel/point_set.hpp"
-#include "smo/block.hpp"
-#include "smo/schedule.hpp"
-#include "smo/shard.hpp"
+#include "smo/solver.hpp"
 
 namespace fastsvm {
 
-// Some of a problem's variables. The arrays outlive the shard, and `sums` start at zero.
-struct ShardArrays {
-  Problem problem;
-  double* beta;
-  Sums sums;
-};
-
 class RemoteShard {
  public:
-  // The shard has these rows of X. The whole problem has `all_rows`.
-  RemoteShard(const Space& space, const Matrix& X, Span<const Index> rows, ShardArrays arrays,
-              Index all_rows, const SmoOptions& options, Team& team);
+  // The shard has these rows of X. The whole problem has `all_rows`. `start` is zero, and outlives
+  // it.
+  RemoteShard(const Space& space, const Matrix& X, Span<const Index> rows, const Problem& problem,
+              Iterate start, Index all_rows, const SmoOptions& options, Team& team);
 
   Shard& shard() { return shard_; }
   Gradient& gradient() { return gradient_; }
@@ -72,16 +64,11 @@ class Coordinator {
   void solve(BlockArrays arrays, Index active);
 
  private:
-  template <class T>
-  Round solve(std::vector<BlockVariable>& block, BlockSolver<T>& solver);
-
   const Space space_;
   PointSet sources_;
   const PointKernel kernel_;
-  KernelMatrix matrix_;
+  Workspace workspace_;
   Schedule schedule_;
-  BlockSolver<float> single_block_;
-  BlockSolver<double> double_block_;
 };
 
 }  // namespace fastsvm

@@ -22,14 +22,6 @@ struct SmoOptions {
   Reuse reuse = Reuse::kNothing;
 };
 
-// What one block did.
-struct Round {
-  Index updates;            // Pair updates.
-  Index moved, free;        // Of the block's variables.
-  Index active;             // The rows that followed the moves.
-  double largest_diagonal;  // Of the block's kernel.
-};
-
 // What the owner of the rows is to do next. It then reports.
 enum class Action : int {
   kStep,            // Solve a block, tell note_round(), and update the gradient.

@@ -135,9 +135,7 @@ class Solver {
     const auto fill = [&](Span<const Index> rows, T* const* out) {
       gradient_.fill_block<T>(rows, out);
     };
-    Round round{};
-    round.updates = solver.solve(block_, fill, schedule_.block_stop(whole_), monitor_);
-    round.largest_diagonal = solver.largest_diagonal();
+    Round round = solver.solve(block_, fill, schedule_.block_stop(whole_), monitor_);
     apply_block(solver, round);
     return round;
   }

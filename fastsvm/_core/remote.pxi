@@ -46,11 +46,6 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         bool single()
         Index block_size()
 
-    cdef cppclass ShardArrays:
-        Problem problem
-        double* beta
-        Sums sums
-
     cdef cppclass BlockArrays:
         IndexSpan sources
         const double* slope
@@ -59,7 +54,9 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         double* beta
 
     cdef cppclass CoreShard "fastsvm::RemoteShard":
-        CoreShard(Space&, Matrix&, IndexSpan, ShardArrays, Index, SmoOptions&, Team&) except +
+        CoreShard(
+            Space&, Matrix&, IndexSpan, Problem&, Iterate, Index, SmoOptions&, Team&
+        ) except +
         Shard& shard()
         Gradient& gradient()
         bool has_single()
@@ -122,18 +119,14 @@ cdef class RemoteShard:
         self.loans, self.team = Loans(), team
         cdef Space space
         read_space(&space, plan.function, plan.frame, self.loans)
-        cdef ShardArrays arrays
-        arrays.problem = problem_of(problems, self.loans)
-        arrays.beta = self.loans.out_reals(iterate.beta, arrays.problem.rows)
-        arrays.sums.value = self.loans.out_reals(iterate.values, arrays.problem.rows)
-        arrays.sums.error = self.loans.out_reals(iterate.errors, arrays.problem.rows)
+        cdef Batch own = batch_of(problems, iterate, plan.settings, self.loans)
         cdef Matrix matrix = self.loans.matrix(X)
         cdef IndexSpan rows = span_of(problems.rows, self.loans)
         cdef SmoOptions options = options_of(plan)
         with nogil:
-            self.core.reset(
-                new CoreShard(space, matrix, rows, arrays, all_rows, options, team.team.get()[0])
-            )
+            self.core.reset(new CoreShard(
+                space, matrix, rows, own.all, own.iterate, all_rows, options, team.team.get()[0]
+            ))
 
     def has_single(self):
         return self.core.get().has_single()

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -77,8 +78,13 @@ def public(module: str = "fastsvm", **docs: str) -> Callable[[_Class], _Class]:
     """Mark an estimator as importable from `module`, the path that its pickles then name.
 
     The annotated attributes of its own body become its constructor, as in a dataclass.
-    A docstring line ``{name}`` becomes that entry of `docs`, or of the entries that all share.
+    A docstring line ``{a b}`` becomes those entries of `docs`, or of the ones that all share.
     """
+
+    def expand(line: re.Match[str]) -> str:
+        return textwrap.indent(
+            "\n".join(map((_SHARED_DOCS | docs).__getitem__, line[2].split())), line[1]
+        )
 
     def decorate(cls: _Class) -> _Class:
         if inspect.get_annotations(cls):
@@ -89,13 +95,7 @@ def public(module: str = "fastsvm", **docs: str) -> Callable[[_Class], _Class]:
         cls.__module__ = _PublicPath(module, cls.__module__)
         if line is not None:  # Python 3.13 drops it with the old module.
             cls.__firstlineno__ = line  # type: ignore[attr-defined]
-        entries = {f"{{{name}}}": text for name, text in (_SHARED_DOCS | docs).items()}
-        cls.__doc__ = "\n".join(
-            textwrap.indent(entries[line.strip()], line[: line.index("{")])
-            if line.strip() in entries
-            else line
-            for line in (cls.__doc__ or "").split("\n")
-        )
+        cls.__doc__ = re.sub(r"^( *)\{([\w ]+)\}$", expand, cls.__doc__ or "", flags=re.M)
         return cls
 
     return decorate

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
-from fastsvm._solvers.kernel.frame import Frame, scale_gamma
+from fastsvm._solvers.kernel.frame import Frame, gamma_from
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
 from fastsvm._solvers.kernel.smo import Outcomes
@@ -81,14 +82,8 @@ class SVC(OnCluster, svm.SVC):
 
     def _fix_kernel(self, shards: Shards) -> tuple[KernelFunction, Frame]:
         """Resolve gamma over all rows. Any shard's frame will do, as long as all use the same."""
-
-        def gamma() -> float:
-            if self.gamma != "scale":
-                return float(1 / self.n_features_in_ if self.gamma == "auto" else self.gamma)
-            moments = shards.total("moments", shards.ask("origin")[0])
-            with np.errstate(over="ignore", invalid="ignore"):
-                return scale_gamma(moments, self.n_features_in_)
-
+        moments = lambda: shards.total("moments", shards.ask("origin")[0])  # noqa: E731
+        gamma = partial(gamma_from, self.gamma, self.n_features_in_, moments)
         shards.open(Surveyor)
         function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
         return function, shards.ask("frame", function)[0]

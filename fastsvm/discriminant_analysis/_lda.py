@@ -43,9 +43,7 @@ class LinearDiscriminantAnalysis(
 
     Parameters
     ----------
-    {solver}
-    {shrinkage}
-    {priors}
+    {solver shrinkage priors}
     n_components : int, default=None
         The columns that ``transform`` returns: at most, and by default,
         min(n_classes − 1, n_features).

@@ -32,9 +32,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
 
     Parameters
     ----------
-    {solver}
-    {shrinkage}
-    {priors}
+    {solver shrinkage priors}
     reg_param : float, default=0.0
         Replace each covariance Σ, after any shrinkage, by (1 − reg_param) Σ + reg_param I.
     store_covariance : bool, default=False

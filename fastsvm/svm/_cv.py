@@ -57,12 +57,7 @@ class SVCCV(Classifier, SearchEstimator):
         As in scikit-learn. An integer means that many stratified folds.
     scoring : str or callable, default=None
         A scikit-learn scorer. None is accuracy. It gets the weights if it takes them.
-    {kernel}
-    {smo}
-    {class_weight}
-    {voting}
-    {n_jobs}
-    {max_time}
+    {kernel smo class_weight voting n_jobs max_time}
     warm_start : bool, default=False
         Start the fit on all rows from the last ``best_estimator_``.
     {verbose}

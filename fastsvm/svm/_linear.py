@@ -171,17 +171,13 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
     multi_class : {"ovr", "crammer_singer"}, default="ovr"
         One model for each class against the rest, or Crammer and Singer's joint hinge loss
         maxₖ ([k ≠ yᵢ] + fₖ(xᵢ)) − f_yᵢ(xᵢ), which leaves `penalty`, `loss` and `dual` unused.
-    {solving}
-    {intercept}
+    {solving intercept}
     {class_weight}
         With three or more classes one-vs-rest, a factor applies only in its class's own problem.
     probability : bool, default=False
         Also fit ``predict_proba``, by Platt scaling on five stratified folds. ``predict`` stays as
         it is, and can differ from the most probable class.
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
@@ -195,9 +191,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         1/‖w‖. NaN if w is zero, and for Crammer–Singer with three or more classes.
     probA_, probB_ : ndarray of shape (1,) or (n_classes,)
         The sigmoids 1 / (1 + exp(A·score + B)) of ``probability=True``; otherwise empty.
-    {ran}
-    {certificate}
-    {features_in}
+    {ran certificate features_in}
 
     Examples
     --------
@@ -330,12 +324,8 @@ class LinearSVR(RegressorMixin, _LinearSVM):
         The price of the loss. A smaller value regularises more.
     loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
         The loss of a row.
-    {solving}
-    {intercept}
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {solving intercept}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
@@ -343,9 +333,7 @@ class LinearSVR(RegressorMixin, _LinearSVM):
         The weights w.
     intercept_ : ndarray of shape (1,)
         The intercept b; 0.0 if ``fit_intercept=False``.
-    {ran}
-    {certificate}
-    {features_in}
+    {ran certificate features_in}
 
     Examples
     --------

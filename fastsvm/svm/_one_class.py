@@ -32,21 +32,14 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
     nu : float, default=0.5
         ν: at most this share of the weight lies outside the region, and at least this share is
         support vectors.
-    {kernel}
-    {gamma}
-    {smo}
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {kernel gamma smo}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
     offset_ : ndarray of shape (1,)
         ``score_samples`` less ``decision_function``.
-    {expansion}
-    {certificate}
-    {features_in}
+    {expansion certificate features_in}
 
     Examples
     --------

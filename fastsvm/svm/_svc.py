@@ -36,22 +36,13 @@ class SVC(OneVsOneClassifier):
     C : float, default=1.0
         The price of a margin violation. ``numpy.inf`` asks for a hard margin, and raises
         ValueError if the classes overlap.
-    {kernel}
-    {gamma}
-    {smo}
-    {class_weight}
-    {voting}
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {kernel gamma smo class_weight voting}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
     {classes}
-    {expansion}
-    {certificate}
-    {features_in}
+    {expansion certificate features_in}
 
     Examples
     --------
@@ -119,22 +110,13 @@ class NuSVC(OneVsOneClassifier):
     nu : float, default=0.5
         ν: at most this share of the weight violates the margin, and at least this share is
         support vectors. It cannot exceed twice the smaller class's share of any pair.
-    {kernel}
-    {gamma}
-    {smo}
-    {class_weight}
-    {voting}
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {kernel gamma smo class_weight voting}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
     {classes}
-    {expansion}
-    {certificate}
-    {features_in}
+    {expansion certificate features_in}
 
     Examples
     --------

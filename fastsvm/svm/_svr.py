@@ -84,19 +84,12 @@ class SVR(_KernelRegressor):
         The price of a unit of error outside the tube.
     epsilon : float, default=0.1
         ε: errors up to this size cost nothing.
-    {kernel}
-    {gamma}
-    {smo}
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {kernel gamma smo}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
-    {expansion}
-    {certificate}
-    {features_in}
+    {expansion certificate features_in}
 
     Examples
     --------
@@ -143,19 +136,12 @@ class NuSVR(_KernelRegressor):
         ν: at most this share of the weight lies outside the tube.
     C : float, default=1.0
         The price of a unit of error outside the tube.
-    {kernel}
-    {gamma}
-    {smo}
-    {n_jobs}
-    {max_time}
-    {warm_start}
-    {verbose}
+    {kernel gamma smo}
+    {n_jobs max_time warm_start verbose}
 
     Attributes
     ----------
-    {expansion}
-    {certificate}
-    {features_in}
+    {expansion certificate features_in}
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """The frame in which the core stores rows for a kernel, and the gamma that suits them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,16 +107,6 @@ def entry_moments(X: Matrix, weights: Floats, origin: float) -> Floats:
     return sums
 
 
-def scale_gamma(moments: Floats, n_features: int) -> float:
-    """Return gamma="scale", 1 / (features × variance of all entries), from `entry_moments`."""
-    variance = moments[2] / moments[0] - (moments[1] / moments[0]) ** 2
-    if not np.isfinite(variance):
-        raise ValueError('The variance of X overflows float64 in gamma="scale". Scale X down.')
-    if variance < _LEAST_VARIANCE and moments[1:].any():
-        raise ValueError('X is too small: its variance underflows in gamma="scale". Scale X up.')
-    return float(1 / (n_features * variance)) if variance > 0 else 1.0
-
-
 def entry_origin(X: Matrix, weights: Floats) -> float:
     """Return an origin for `entry_moments`. One amid the data keeps digits in the variance."""
     if sp.issparse(X) and 2 * X.nnz <= X.shape[0] * X.shape[1]:
@@ -124,11 +115,22 @@ def entry_origin(X: Matrix, weights: Floats) -> float:
     return float(np.sort(row)[len(row) // 2]) if len(row) else 0.0
 
 
-def resolve_gamma(gamma: str | float, X: Matrix, weights: Floats) -> float:
-    """Turn the `gamma` argument into a number, counting a row of weight k as k copies."""
-    if not isinstance(gamma, str):
-        return float(gamma)
-    if gamma == "auto":
-        return float(1 / X.shape[1])
+def gamma_from(gamma: str | float, n_features: int, moments: Callable[[], Floats]) -> float:
+    """Turn the `gamma` argument into a number. "scale" asks for the rows' `entry_moments`."""
+    if gamma != "scale":
+        return float(1 / n_features if gamma == "auto" else gamma)
     with np.errstate(over="ignore", invalid="ignore"):
-        return scale_gamma(entry_moments(X, weights, entry_origin(X, weights)), X.shape[1])
+        count, first, second = moments()
+        variance = second / count - (first / count) ** 2
+    if not np.isfinite(variance):
+        raise ValueError('The variance of X overflows float64 in gamma="scale". Scale X down.')
+    if variance < _LEAST_VARIANCE and (first or second):
+        raise ValueError('X is too small: its variance underflows in gamma="scale". Scale X up.')
+    return float(1 / (n_features * variance)) if variance > 0 else 1.0
+
+
+def resolve_gamma(gamma: str | float, X: Matrix, weights: Floats) -> float:
+    """Do so for local rows, counting a row of weight k as k copies."""
+    return gamma_from(
+        gamma, X.shape[1], lambda: entry_moments(X, weights, entry_origin(X, weights))
+    )

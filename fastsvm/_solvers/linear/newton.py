@@ -31,7 +31,7 @@ _FIRST_SIGMA = 1.0
 _SIGMA_GROWTH = 3.0
 # Beyond this growth of sigma, rounding errors outweigh what a narrower band gains.
 _MOST_SIGMA_GROWTH = 1e10
-# A round ends once a step gains less than this share of the rows' slack.
+# A round ends once a step gains less than this share of the rows' gaps.
 _ROUND_ENDS = 0.05
 # This many steps in a row that neither gain more than rounding nor shrink the gap are a stall.
 _MOST_IDLE_STEPS = 8
@@ -82,7 +82,7 @@ class Newton:
         steps = idle = 0
         while True:
             objective, mismatch = self._penalty() + self._loss, self._mismatch(self._pull)
-            gap = relative(self._slack + mismatch, objective)
+            gap = relative(self._row_gaps + mismatch, objective)
             self._control.report(gap)
             progress = gain > _ROUNDING * objective or gap < best_gap / 2
             idle, best_gap = 0 if progress else idle + 1, min(gap, best_gap)
@@ -98,11 +98,11 @@ class Newton:
                 if status is not None:
                     return Outcome(kept_objective, kept_gap, steps, status)
                 self._advance(0.0)  # The certificate has cleared the sums of their rounding.
-            # Once the slack is small enough, what is left of the gap yields to steps alone.
-            rounded_off = not self._squared and self._slack > options.tol * objective / 2
+            # Once the rows' gaps are small, what is left of the gap yields to steps alone.
+            rounded_off = not self._squared and self._row_gaps > options.tol * objective / 2
             # Conjugate gradients stop early, so their gain understates what is left.
             left = max(gain / _ROUND_ENDS, mismatch if self._iterated else 0.0)
-            if rounded_off and left <= self._slack:
+            if rounded_off and left <= self._row_gaps:
                 self._next_round()
             gain = self._step()
             steps += 1
@@ -124,7 +124,7 @@ class Newton:
 
     def _advance(self, step: float) -> None:
         sums = self._ask("advance", self._sigma, step)
-        self._loss, self._slack, self._pull = float(sums[0]), float(sums[1]), sums[2:]
+        self._loss, self._row_gaps, self._pull = float(sums[0]), float(sums[1]), sums[2:]
 
     def _next_round(self) -> None:
         self._ask("update_multipliers")

@@ -106,7 +106,7 @@ class Shard:
         return np.array([np.count_nonzero(cost > 0), cost.sum(), spread.sum()])
 
     def advance(self, sigma: float, step: float) -> Floats:
-        """Take a step along the direction. Return Σ loss, Σ slack, then Σ beta z."""
+        """Take a step along the direction. Return Σ loss, Σ rows' gaps, then Σ beta z."""
         foreseen = step != 0 and self._hessian_is_current
         solvers.linear_advance(self, sigma, step, foreseen, self.rows.control)
         self._hessian_is_current = False
