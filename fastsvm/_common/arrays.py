@@ -1,5 +1,6 @@
 """The forms in which data travels, and small operations on dense or sparse matrices."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -28,15 +29,29 @@ def dense(X: Any) -> NDArray[Any]:
     return X if type(X) is np.ndarray else X.toarray() if sp.issparse(X) else np.asarray(X)
 
 
+def as_result(X: Matrix) -> Matrix:
+    """Give a sparse result int32 indices if they will do, and the container that the user expects.
+
+    That is a matrix, unless scikit-learn's setting `sparse_interface` says "sparray".
+    """
+    if not sp.issparse(X):
+        return X
+    settings = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
+    container = sp.csr_array if settings.get("sparse_interface") == "sparray" else sp.csr_matrix
+    kind = np.int32 if max(X.nnz, *X.shape) < 2**31 else np.int64
+    parts = X.data, X.indices.astype(kind, copy=False), X.indptr.astype(kind, copy=False)
+    return container(parts, X.shape)
+
+
 def narrowed(X: Matrix, columns: Indices) -> Matrix:
     """Keep these sorted columns of a CSR matrix, which include all that it uses."""
     parts = X.data, np.searchsorted(columns, X.indices), X.indptr
-    return sp.csr_matrix(parts, (X.shape[0], len(columns)))
+    return sp.csr_array(parts, (X.shape[0], len(columns)))
 
 
 def widened(X: Matrix, columns: Indices, width: int) -> Matrix:
     """Undo `narrowed`."""
-    return sp.csr_matrix((X.data, columns[X.indices], X.indptr), (X.shape[0], width))
+    return sp.csr_array((X.data, columns[X.indices], X.indptr), (X.shape[0], width))
 
 
 def check_structure(X: Any) -> None:
@@ -61,7 +76,7 @@ def canonical(X: Any) -> Matrix:
     if not sp.issparse(X):
         return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
     # A new container, since SciPy caches its findings on the one that it inspects.
-    view = type(X)(X.shape, dtype=X.dtype)
+    view = sp.csr_array(X.shape, dtype=X.dtype)
     index_type = np.promote_types(X.indices.dtype, X.indptr.dtype)
     view.data = np.require(X.data, requirements=["C", "A"])
     view.indices = np.require(X.indices, index_type, ["C", "A"])

@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context, get_config
+from sklearn import get_config, set_config
 from sklearn.utils import _safe_indexing
 
 from fastsvm._common.arrays import Floats, Indices
@@ -118,7 +119,6 @@ class Search:
         )
         self._weighted = bool(np.any(family.weights != 1))
         self._scoring = threading.Lock()  # A user's scorer need not be safe across threads.
-        self._config = get_config()
 
     def run(self, whole: Control, n_jobs: int | None, seconds: float) -> Cells:
         """Spend at most `seconds`, reporting progress to `whole`."""
@@ -127,7 +127,8 @@ class Search:
         # Larger values take longer. Those go first, so that no thread idles long at the end;
         # against a deadline they go last, so that more cells finish.
         order = sorted(enumerate(self._settings), key=lambda item: [*item[1].values()])
-        with ThreadPoolExecutor(min(control.threads, len(folds))) as threads:
+        configure = partial(set_config, **get_config())  # Each thread has its own settings.
+        with ThreadPoolExecutor(min(control.threads, len(folds)), "fastsvm", configure) as threads:
             try:
                 running: list[Future[None]] = []
                 for s, setting in order if math.isfinite(seconds) else reversed(order):
@@ -169,7 +170,7 @@ class Search:
             return math.nan
         if self._scorer is None:
             return float(np.average(model.predict(X) == y, weights=weights))
-        with self._scoring, config_context(**self._config):
+        with self._scoring:
             if self._weighted:
                 try:
                     return float(self._scorer(model, X, y, sample_weight=weights))

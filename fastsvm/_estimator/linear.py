@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._common.arrays import Floats, dense, project
+from fastsvm._common.arrays import Floats, as_result, dense, project
 from fastsvm._estimator.base import Classifier
 from fastsvm._estimator.inputs import check_X
 
@@ -74,7 +74,7 @@ class SparseCoefMixin:
     def sparsify(self) -> Self:
         """Store ``coef_`` as a CSR matrix, which saves memory when most of it is zero."""
         check_is_fitted(self, "coef_")
-        self.coef_ = sp.csr_matrix(self.coef_)
+        self.coef_ = as_result(sp.csr_array(self.coef_))
         return self
 
     def densify(self) -> Self:

@@ -163,4 +163,6 @@ def _add_sparse_class(moments: Moments, k: int, rows: Matrix, weights: Floats) -
     if scatter.ndim == 1:
         scatter += np.maximum(rows.power(2).T @ weights - total * mean**2, 0)
     else:
-        scatter += (rows.T @ (sp.diags(weights) @ rows)).toarray() - total * np.outer(mean, mean)
+        scatter += (
+            rows.T @ (sp.dia_array((weights, 0), (len(weights),) * 2) @ rows)
+        ).toarray() - total * np.outer(mean, mean)

@@ -89,7 +89,7 @@ def stack(matrices: Sequence[Matrix]) -> Matrix:
     if len(matrices) == 1:
         return canonical(matrices[0])  # What Dask has carried between workers may be unaligned.
     if any(sp.issparse(X) for X in matrices):
-        return canonical(sp.vstack([sp.csr_matrix(X) for X in matrices], format="csr"))
+        return canonical(sp.vstack([sp.csr_array(X) for X in matrices], format="csr"))
     return np.concatenate(matrices)
 
 

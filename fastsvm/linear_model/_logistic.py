@@ -164,7 +164,9 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         if not self._intercept_is_feature():
             return X
         constant = np.full((X.shape[0], 1), float(self.intercept_scaling))
-        return sp.hstack([X, constant], "csr") if sp.issparse(X) else np.hstack([X, constant])
+        if sp.issparse(X):
+            return sp.hstack([X, sp.csr_array(constant)], "csr")
+        return np.hstack([X, constant])
 
     def _warm_solution(self, classes: NDArray[Any]) -> tuple[Floats, Floats] | None:
         """Return the last solution, if it was asked for and suits the present problem."""

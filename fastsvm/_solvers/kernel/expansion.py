@@ -11,6 +11,7 @@ from fastsvm._common.arrays import (
     Floats,
     Indices,
     Matrix,
+    as_result,
     check_structure,
     dense,
     row_blocks,
@@ -67,7 +68,7 @@ class Expansion(NamedTuple):
         The intercept that came with them is that of `frame`.
         """
         sparse = sp.issparse(self.vectors)
-        form = sp.csr_matrix if sparse else np.ascontiguousarray
+        form = sp.csr_array if sparse else np.ascontiguousarray
         vectors, weights = form(self.vectors, dtype=np.float64), None
         intercept = np.ascontiguousarray(self.intercept, dtype=np.float64)
         if self.function.kind.has_weights:
@@ -87,10 +88,10 @@ class Expansion(NamedTuple):
                 intercept = intercept - (centred * frame.shift).sum(axis=1)
         return self._replace(
             sizes=self.sizes.astype(np.int32),
-            vectors=vectors,
-            dual_coef=form(self.dual_coef),
+            vectors=as_result(vectors),
+            dual_coef=as_result(form(self.dual_coef)),
             intercept=intercept,
-            weights=weights,
+            weights=as_result(weights),
         )
 
     def validate(self, n_features: int) -> None:

@@ -78,7 +78,7 @@ def _packed(X: Matrix) -> Matrix:
         return by_rows(X)
     stored = np.flatnonzero(X != 0)
     starts = np.searchsorted(stored, np.arange(len(X) + 1) * X.shape[1])
-    return sp.csr_matrix((X.take(stored), stored % X.shape[1], starts), shape=X.shape)
+    return sp.csr_array((X.take(stored), stored % X.shape[1], starts), shape=X.shape)
 
 
 def _balanced(beta: Floats, loss: Loss) -> Floats:

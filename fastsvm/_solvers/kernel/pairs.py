@@ -58,14 +58,14 @@ def pair_batches(class_sizes: Indices) -> Iterator[PairBatch]:
 def by_pair(dual_coef: Floats, n_support: NDArray[Any]) -> Matrix:
     """Rearrange `dual_coef_` as a CSR matrix with a row for each decision."""
     if len(n_support) <= 2:
-        return sp.csr_matrix(dual_coef)
+        return sp.csr_array(dual_coef)
     outputs, columns = np.nonzero(dual_coef)
     k = len(n_support)
     own = np.repeat(np.arange(k), n_support)[columns]
     a, b = np.minimum(own, outputs), np.maximum(own, outputs + 1)
     pairs = a * (2 * k - a - 1) // 2 + (b - a - 1)
     shape = (k * (k - 1) // 2, dual_coef.shape[1])
-    return sp.csr_matrix((dual_coef[outputs, columns], (pairs, columns)), shape)
+    return sp.csr_array((dual_coef[outputs, columns], (pairs, columns)), shape)
 
 
 @lru_cache(maxsize=8)
@@ -73,7 +73,7 @@ def _incidence(n_classes: int) -> Matrix:
     """Classes by pairs: +1 where the class is the pair's first, −1 where it is the second."""
     classes = np.concatenate(class_pairs(n_classes))
     pairs = np.arange(len(classes) // 2)
-    return sp.csr_matrix((np.repeat([1.0, -1.0], len(pairs)), (classes, np.tile(pairs, 2))))
+    return sp.csr_array((np.repeat([1.0, -1.0], len(pairs)), (classes, np.tile(pairs, 2))))
 
 
 def count_votes(first_wins: NDArray[np.bool_], n_classes: int) -> Floats:

@@ -49,9 +49,10 @@ def _rbf_exponents(graph: Graph, x: str, vectors: Any, gamma: float) -> str:
     centre = np.zeros(vectors.shape[1])
     if sp.issparse(vectors):
         # Shifting only the columns that are mostly stored keeps the matrix sparse.
-        crowded = np.flatnonzero(2 * vectors.getnnz(axis=0) > vectors.shape[0])
+        crowded = np.flatnonzero(2 * np.bincount(vectors.indices) > vectors.shape[0])
         centre[crowded] = np.median(vectors[:, crowded].toarray(), axis=0)
-        vectors = vectors - sp.csr_matrix(np.ones((vectors.shape[0], 1))) @ sp.csr_matrix(centre)
+        ones = sp.csr_array(np.ones((vectors.shape[0], 1)))
+        vectors = sp.csr_array(vectors) - ones @ sp.csr_array(centre[None])
         squares = np.ravel(vectors.power(2).sum(axis=1))
     else:
         centre = np.median(vectors, axis=0)

@@ -3,18 +3,17 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
-from fastsvm._common.arrays import Floats, canonical, check_structure
+from fastsvm._common.arrays import Floats, Matrix, as_result, canonical, check_structure
 from fastsvm.io._files import FilePath, reading_text, writing_text
 from fastsvm.io._text.rows import check_columns, read_rows, write_rows
 
 
 def read_libsvm(
     path: FilePath, n_features: int | None = None, zero_based: bool = False
-) -> tuple[sp.csr_matrix, Floats]:
+) -> tuple[Matrix, Floats]:
     """Read a data file whose lines are ``label index:value index:value ...``.
 
     Parameters
@@ -30,7 +29,8 @@ def read_libsvm(
     Returns
     -------
     X : scipy.sparse.csr_matrix of shape (n_samples, n_features)
-        In float64, with sorted indices and no stored zeros.
+        In float64, with sorted indices and no stored zeros. It is a ``csr_array`` under
+        scikit-learn's ``sparse_interface="sparray"``.
     y : ndarray of shape (n_samples,)
         In float64.
 
@@ -53,7 +53,7 @@ def read_libsvm(
     columns = check_columns("read_libsvm", zero_based, n_features)
     with reading_text(path) as file:
         X, targets = read_rows(file, path, columns)
-    return X, targets[:, 0]
+    return as_result(X), targets[:, 0]
 
 
 def write_libsvm(X: Any, y: ArrayLike, path: FilePath, *, zero_based: bool = False) -> None:

@@ -39,7 +39,7 @@ def check_columns(owner: str, zero_based: bool, n_features: int | None = None) -
 
 def read_rows(
     file: IO[str], path: FilePath, columns: Columns, n_targets: int = 1, lines_before: int = 0
-) -> tuple[sp.csr_matrix, Floats]:
+) -> tuple[sp.csr_array, Floats]:
     """Parse the rest of a file into a canonical CSR matrix and `n_targets` numbers a row."""
     parser = Parser(n_targets, columns.first_index, -1 if columns.count is None else columns.count)
     # A bytearray grows in place, so the result is never held twice.
@@ -55,7 +55,7 @@ def read_rows(
     y = np.frombuffer(targets).reshape(-1, n_targets)
     arrays = np.frombuffer(values), np.frombuffer(indices, "i4"), np.frombuffer(indptr, "i8")
     width = parser.width if columns.count is None else columns.count
-    return sp.csr_matrix(arrays, shape=(len(y), width)), y
+    return sp.csr_array(arrays, shape=(len(y), width)), y
 
 
 def write_rows(file: IO[bytes], X: Matrix, targets: Floats, columns: Columns) -> None:
@@ -69,7 +69,7 @@ def write_rows(file: IO[bytes], X: Matrix, targets: Floats, columns: Columns) ->
     cuts = np.unique([0, *cuts, n_rows])
     unmarked = width > 0 and not _uses_last_column(X)
     for first, last in pairwise(cuts):
-        block = sp.csr_matrix(X[first:last], dtype=np.float64, copy=True)
+        block = sp.csr_array(X[first:last], dtype=np.float64, copy=True)
         block.eliminate_zeros()
         text = format_lines(
             np.ascontiguousarray(targets[first:last], np.float64),
