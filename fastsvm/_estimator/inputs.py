@@ -1,5 +1,6 @@
 """Checks and canonical forms of data: matrices, weights and class labels. Nothing is modified."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -79,13 +80,20 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return weights
 
 
-def encode_labels(y: NDArray[Any], sample_weight: Floats, class_weight: Any = None) -> Labels:
-    """Encode the labels of at least two classes, counting a row of weight k as k copies."""
+def encode_labels(
+    y: NDArray[Any], sample_weight: Floats, class_weight: Any = None, *, keep_pair: bool = False
+) -> Labels:
+    """Encode the labels of at least two classes, counting a row of weight k as k copies.
+
+    A class without weight leaves. With `keep_pair`, one of only two stays, with a factor of 0 and a
+    warning, and the caller must predict the other. Bagging draws such weights.
+    """
     if y.dtype.kind not in "iub":
         check_classification_targets(y)
     seen, codes = np.unique(y, return_inverse=True)
     totals = np.bincount(codes, sample_weight, len(seen))
-    kept = totals > 0
+    weighty = totals > 0
+    kept = weighty | (keep_pair and len(seen) == 2)
     if kept.sum() < 2:
         raise ValueError(
             "The number of classes has to be greater than one; got 1 class"
@@ -95,7 +103,14 @@ def encode_labels(y: NDArray[Any], sample_weight: Floats, class_weight: Any = No
     if isinstance(class_weight, Mapping):
         factors = _factors_from(class_weight, seen.tolist())
     elif class_weight == "balanced":
-        factors[kept] = totals.sum() / (kept.sum() * totals[kept])
+        factors[weighty] = totals.sum() / (weighty.sum() * totals[weighty])
+    factors *= weighty
+    if keep_pair and kept.sum() == 2 and np.count_nonzero(factors) == 1:
+        absent, present = seen[kept][np.argsort(factors[kept])].tolist()
+        message = (
+            f"Class {absent!r} has no weight, so the model predicts {present!r} for every row."
+        )
+        warnings.warn(message, UserWarning, stacklevel=4)
     positions = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int64)
     return Labels(seen[kept], positions[codes], factors[kept], sample_weight * factors[codes])
 

@@ -14,17 +14,19 @@ def class_covariance(
     X: Floats, members: Indices, weights: Floats, mean: Floats, estimator: Any
 ) -> Floats:
     """Return one class's covariance from `estimator` or, if that is None, Ledoit and Wolf's."""
+    if not len(members):
+        return np.zeros((len(mean), len(mean)))
     weights = weights[members]
     if estimator is None:
         rows = centred_rows(X[members], np.zeros_like(members), weights, mean[None])
         return _ledoit_wolf(rows, weights)
-    if np.any(weights != 1):
+    if np.any(weights % 1):
         raise ValueError(
-            "A covariance_estimator takes no weights, so sample_weight may hold only 0 and 1. "
-            "Repeat the rows, or use shrinkage."
+            "A covariance_estimator is given copies of the rows, so sample_weight may hold only "
+            f"whole numbers; got {weights[np.argmax(weights % 1)]:g}. Round them, or use shrinkage."
         )
     fitted = clone(estimator, safe=False)
-    fitted.fit(X[members].astype(np.float64, copy=False))
+    fitted.fit(X[members.repeat(weights.astype(np.int64))].astype(np.float64, copy=False))
     covariance = np.asarray(getattr(fitted, "covariance_", np.nan), dtype=np.float64)
     if covariance.shape != (len(mean), len(mean)) or not np.isfinite(covariance).all():
         raise ValueError(

@@ -87,7 +87,7 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
         """Fit dense rows. A row of weight k counts as k copies."""
         self._check_arguments()
         X, y = check_X_y(self, X, y, accept_sparse=False)
-        labels = encode_labels(y, check_weights(sample_weight, len(y)))
+        labels = encode_labels(y, check_weights(sample_weight, len(y)), keep_pair=True)
         sample = Sample(X, labels.codes, labels.weights)
         layout = self._layout_for(sample)
         moments = class_moments(X, labels.codes, labels.weights, len(labels.classes), layout)

@@ -75,11 +75,15 @@ class LeastSquaresClassifier(LinearClassifier):
         """Fit dense or sparse rows. A row of weight k counts as k copies."""
         check_arguments(self, {"alpha": rule.NON_NEGATIVE})
         X, y = check_X_y(self, X, y)
-        labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
+        weights = check_weights(sample_weight, len(y))
+        labels = encode_labels(y, weights, self.class_weight, keep_pair=True)
         if not labels.weights.any():
             raise ValueError(f"class_weight is zero for every class; got {self.class_weight!r}.")
         d = X.shape[1]
-        if d <= _ALWAYS_SCATTER or d * d <= X.size:
+        if len(labels.classes) == 2 and not labels.class_weight.all():
+            self.classes_, self.coef_ = labels.classes, np.zeros((1, d))
+            self.intercept_ = np.sign(np.diff(labels.class_weight))
+        elif d <= _ALWAYS_SCATTER or d * d <= X.size:
             moments = class_moments(X, labels.codes, labels.weights, len(labels.classes), "pooled")
             self._fit_moments(labels.classes, moments)
         else:

@@ -130,7 +130,8 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         self._check_arguments()
         with controlled(self) as control:
             X, y = check_X_y(self, X, y)
-            labels = encode_labels(y, check_weights(sample_weight, len(y)), self.class_weight)
+            weights = check_weights(sample_weight, len(y))
+            labels = encode_labels(y, weights, self.class_weight, keep_pair=True)
             totals = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
             rows = Shard(self._design(X), labels.codes, labels.weights)
             self._fit_rows(rows, labels.classes, totals.astype(np.float64), control)
@@ -192,12 +193,17 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
             raise ValueError(f"class_weight is zero for every class; got {self.class_weight!r}.")
         l2, l1 = self._penalties()
         extra = self._intercept_is_feature()
-        free_intercept = bool(self.fit_intercept) and not extra
+        # If one of two classes has no weight, the cold start with a free intercept is the model.
+        constant = len(classes) == 2 and not class_totals.all()
+        free_intercept = constant or (bool(self.fit_intercept) and not extra)
         problem = Problem(rows, self.n_features_in_ + extra, class_totals, l2, l1, free_intercept)
-        found = solve(problem, self._warm_solution(classes), self.tol, self.max_iter, control)
+        start, max_iter = (None, 0) if constant else (self._warm_solution(classes), self.max_iter)
+        found = solve(problem, start, self.tol, max_iter, control)
         self.classes_ = classes
         self.coef_ = found.coef[:, : self.n_features_in_]
-        self.intercept_ = found.coef[:, -1] * self.intercept_scaling if extra else found.intercept
+        self.intercept_ = found.intercept + (
+            found.coef[:, -1] * self.intercept_scaling if extra else 0
+        )
         self.n_iter_ = np.array([found.n_iter], dtype=np.int32)
         certify(self, found.objective / (l1 + l2 or 1.0), found.gap, found.status)
         if found.separable:

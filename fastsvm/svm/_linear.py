@@ -125,7 +125,7 @@ class _LinearSVM(Estimator):
     def _start(self, X: Matrix, problem: Problem) -> Solution:
         """Return the cold start, or what fits this problem of the last solution."""
         start = problem.cold_start(X.shape[1], keep_duals=self.warm_start)
-        if not self.warm_start or not hasattr(self, "coef_"):
+        if not self.warm_start or not hasattr(self, "coef_") or problem.is_constant():
             return start
         coef = np.atleast_2d(dense(self.coef_))
         intercept = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(coef))
@@ -142,7 +142,7 @@ class _LinearSVM(Estimator):
     def _keep(self, solution: Solution) -> None:
         models = solution.scoring_models()
         self.coef_ = models[:, :-1].copy()
-        self.intercept_ = models[:, -1].copy() if self.fit_intercept else 0.0
+        self.intercept_ = models[:, -1].copy() if self.fit_intercept or models[0, -1] else 0.0
         self.n_iter_ = int(solution.n_iter.max())
         self.solver_ = solution.solver
         # Over C, they carry on to the next C of a path. They are as large as y, so kept on demand.
@@ -228,7 +228,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         with controlled(self) as control:
             X, classes = check_X_y(self, X, y)
             weights = check_weights(sample_weight, X.shape[0])
-            labels = encode_labels(classes, weights, self.class_weight)
+            labels = encode_labels(classes, weights, self.class_weight, keep_pair=True)
             problem = self._problem(labels, weights)
             seed = seed_of(self.random_state)
             solver = self._solver(X, seed, control)
@@ -288,6 +288,9 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
     def _problem(self, labels: Labels, sample_weight: Floats) -> Problem:
         count, cost = len(labels.classes), self._cost(labels.weights)
         target = np.where(labels.codes == 1, 1.0, -1.0)
+        if count == 2 and not labels.class_weight.all():
+            # A free intercept alone then has no loss, and predicts the other class everywhere.
+            return Problem(Loss(target, cost, None, squared=True), FREE)
         if self.multi_class == "crammer_singer":
             loss = Loss(target, cost, None, squared=False)
             return Problem(

@@ -238,7 +238,7 @@ def test_priors_are_renormalised_and_zero_excludes_a_class(Model):
         (QDA(priors=[-0.5, 1, 0.5]), "non-negative"),
         (LDA(n_components=3), "n_components cannot be larger"),
         (LDA(shrinkage=0.1, covariance_estimator=OAS()), "Only one"),
-        (LDA(covariance_estimator=OAS()), "takes no weights"),
+        (LDA(covariance_estimator=OAS()), "only whole numbers"),
         (LDA(unbiased=True), "more than 3 row"),
         (QDA(unbiased=True), "more than 1 row.* class 0"),
     ],

@@ -10,7 +10,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.covariance import OAS
 from sklearn.datasets import load_iris
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import blobs, public_data
@@ -18,6 +20,7 @@ from support import blobs, public_data
 from fastsvm import (
     LeastSquaresClassifier,
     LinearDiscriminantAnalysis,
+    LinearSVC,
     LogisticRegression,
     QuadraticDiscriminantAnalysis,
 )
@@ -32,7 +35,9 @@ MODELS = [
     *SPARSE_MODELS,
     LinearDiscriminantAnalysis(),
     LinearDiscriminantAnalysis(shrinkage="auto", unbiased=True),
+    LinearDiscriminantAnalysis(solver="eigen", covariance_estimator=OAS()),
     QuadraticDiscriminantAnalysis(),
+    QuadraticDiscriminantAnalysis(covariance_estimator=OAS()),
     QuadraticDiscriminantAnalysis(shrinkage="auto", reg_param=0.1, unbiased=True),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=str)
@@ -125,6 +130,43 @@ def test_a_class_of_weight_zero_leaves(model):
     assert model.classes_.tolist() == [1, 2]
     assert model.decision_function(X).shape == (60,)
     assert model.score(X[y > 0], y[y > 0]) == 1
+
+
+@pytest.mark.parametrize("present", [0, 1])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *MODELS,
+        LogisticRegression(solver="liblinear", warm_start=True),
+        LogisticRegression(fit_intercept=False),
+        LeastSquaresClassifier(fit_intercept=False),
+        LinearSVC(probability=True, warm_start=True),
+        LinearSVC(loss="hinge", dual=True, fit_intercept=False),
+        LinearSVC(penalty="l1"),
+        LinearSVC(multi_class="crammer_singer", class_weight="balanced"),
+    ],
+    ids=str,
+)
+def test_if_one_of_two_classes_has_no_weight_the_other_is_predicted(model, present):
+    X, y = blobs()
+    model, everywhere = clone(model).fit(X, y), np.r_[X, 1e3 * X, -1e3 * X]
+    with pytest.warns(UserWarning, match=f"Class {1 - present} has no weight"):
+        model.fit(X, y, sample_weight=y == present)
+    assert model.classes_.tolist() == [0, 1]
+    assert_array_equal(model.predict(everywhere), present)
+    if hasattr(model, "predict_proba"):
+        assert model.predict_proba(everywhere)[:, present].min() > 0.95
+    if "class_weight" in model.get_params():
+        with pytest.warns(UserWarning, match=f"Class {present} has no weight"):
+            model.set_params(class_weight={present: 0}).fit(X, y)
+        assert_array_equal(model.predict(everywhere), 1 - present)
+
+
+def test_bagging_survives_a_draw_that_lacks_the_rare_class():
+    X, y = blobs(100)[0], np.arange(100) < 2
+    with pytest.warns(UserWarning, match="Class 1 has no weight"):
+        bag = BaggingClassifier(LogisticRegression(), n_estimators=20, random_state=0).fit(X, y)
+    assert bag.score(X, y) == 0.98
 
 
 @every_model

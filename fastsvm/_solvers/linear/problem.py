@@ -64,6 +64,11 @@ class Problem:
         cost = self.loss.cost * np.where(own, self.class_weight[model], 1.0)
         return replace(self.loss, target=np.where(own, 1.0, -1.0), cost=cost)
 
+    def is_constant(self) -> bool:
+        """Return whether all rows have one target, so that a free intercept alone is optimal."""
+        is_single = self.intercept_scaling == FREE and self.n_models == 1
+        return is_single and not np.ptp(self.loss.target[self.loss.cost > 0])
+
     def cold_start(self, n_features: int, keep_duals: bool = False) -> "Solution":
         """Return zero weights. One-vs-rest keeps all classes' dual variables only on demand."""
         models, rows = np.zeros((self.n_models, n_features + 1)), len(self.loss.cost)
