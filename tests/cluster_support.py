@@ -1,9 +1,11 @@
 """Data and comparisons that the tests of fastsvm.dask share."""
 
 import itertools
+import logging
 import uuid
 
 import dask.array as da
+import distributed
 import numpy as np
 import scipy.sparse as sp
 from kernel_oracle import assert_certified
@@ -21,6 +23,20 @@ TIGHT = {
     "QuadraticDiscriminantAnalysis": {},
 }
 SPARSE = ["SVC", "LinearSVC", "LogisticRegression"]
+
+
+def local_cluster(processes=True, **scheduler):
+    """Return two one-thread workers on loopback."""
+    return distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=processes,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False, **scheduler},
+        silence_logs=logging.CRITICAL,
+    )
 
 
 def chunked(values, sizes, known=True):

@@ -6,7 +6,7 @@ try:
 except ImportError as error:
     raise ImportError('fastsvm.dask needs Dask: pip install "fastsvm[dask]".') from error
 
-from fastsvm.dask._chunks import DataLostError
+from fastsvm.dask._cluster import DataLostError
 from fastsvm.dask._discriminant import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from fastsvm.dask._linear import LinearSVC
 from fastsvm.dask._logistic import LogisticRegression

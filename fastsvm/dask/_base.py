@@ -12,8 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._common.arguments import InvalidArgumentError
 from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Control
 from fastsvm._estimator.inputs import check_weights
-from fastsvm.dask._chunks import Census, Chunks, recomputable, whole_rows
+from fastsvm.dask._chunks import Census, Chunks, unboxed, whole_rows
+from fastsvm.dask._cluster import Cluster, compute_anywhere
 from fastsvm.dask._shards import Shards
 
 DOCS = {
@@ -27,7 +29,7 @@ traffic_ : dict
 
 
 def _apply(X: Any, model: bytes, method: str, empty: Any) -> Any:
-    return getattr(pickle.loads(model), method)(X) if X.shape[0] else empty
+    return getattr(pickle.loads(model), method)(unboxed(X)) if X.shape[0] else empty
 
 
 def _tally(model: bytes, X: Any, y: Any, weights: Any) -> Floats:
@@ -36,6 +38,12 @@ def _tally(model: bytes, X: Any, y: Any, weights: Any) -> Floats:
         return np.zeros(2)
     weights = check_weights(weights, X.shape[0])
     return weights.sum() * np.array([pickle.loads(model).score(X, y, weights), 1.0])
+
+
+def _in_memory(values: Any) -> Any:
+    if not dask.is_dask_collection(values):
+        return values
+    return compute_anywhere(lambda: [dask.delayed(unboxed, pure=False)(values)])[0]
 
 
 class OnCluster:
@@ -60,10 +68,10 @@ class OnCluster:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the (weighted) share of the rows of `X` that are predicted as `y` has them."""
         if not dask.is_dask_collection(X):
+            y, sample_weight = map(_in_memory, (y, sample_weight))
             return self._as_local().score(X, y, sample_weight)
-        tallies = Chunks(X, y, sample_weight).map(_tally, self._for_tasks())
-        with recomputable():
-            right, total = np.sum(dask.compute(*tallies), axis=0)
+        chunks, model = Chunks(X, y, sample_weight, compute_anywhere), self._for_tasks()
+        right, total = np.sum(compute_anywhere(lambda: chunks.map(_tally, model)), axis=0)
         if not total:
             raise ValueError("X has no row of positive weight to score.")
         return float(right / total)
@@ -115,9 +123,10 @@ class OnCluster:
         vars(self).pop("feature_names_in_", None)
 
     @contextmanager
-    def _shards(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Shards]:
-        n_jobs = getattr(self, "n_jobs", None)
-        with Shards(Chunks(X, y, sample_weight), self._local, n_jobs, self._most_shards) as shards:
+    def _shards(self, X: Any, y: Any, sample_weight: Any, control: Control) -> Iterator[Shards]:
+        cluster, n_jobs = Cluster(control), getattr(self, "n_jobs", None)
+        chunks = Chunks(X, y, sample_weight, cluster.compute)
+        with Shards(cluster, chunks, self._local, n_jobs, self._most_shards) as shards:
             self._see_features(shards.census)
             yield shards
             self.traffic_ = shards.traffic

@@ -1,53 +1,39 @@
 """Training data as lazy chunks of whole rows, each checked on the worker that computes it."""
 
+import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.delayed import Delayed
-from distributed import Client
 from numpy.typing import NDArray
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastsvm._common.arrays import Floats, Indices, Labels, Matrix, canonical
 from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
+from fastsvm.dask._cluster import Tasks
+
+_Compute: TypeAlias = Callable[[Tasks], list[Any]]
 
 
-class DataLostError(RuntimeError):
-    """A fit stopped because the cluster lost rows that it could not bring back."""
+def unboxed(values: Any) -> Any:
+    """Return numbers as numbers, and pandas' NA as NaN.
 
-    __module__ = "fastsvm.dask"
-
-
-@contextmanager
-def recomputable() -> Iterator[None]:
-    """Explain the cancellation that Dask answers with when a task's input is gone for good."""
-    try:
-        yield
-    except CancelledError as error:
-        raise DataLostError(
-            "A chunk of the training data was lost or cancelled, and Dask cannot recompute it. "
-            "Chunks from Client.scatter die with their worker: load them in tasks instead, or "
-            "replicate them."
-        ) from error
-
-
-def current_client() -> Client:
-    try:
-        return Client.current()
-    except ValueError:
-        raise RuntimeError(
-            "fastsvm.dask fits on a cluster, and there is no current distributed.Client. Create "
-            "one first, or use the estimator of the same name in fastsvm."
-        ) from None
+    Dask makes arrays of objects from pandas' extension types, and so loses what they were.
+    """
+    if not hasattr(values, "dtype") or getattr(values.dtype, "char", "O") != "O":
+        return values
+    values = np.asarray(values)
+    if pandas := sys.modules.get("pandas"):
+        values = np.where(pandas.isna(values), np.nan, values.astype(object))
+    numbers = np.array(values.tolist()).reshape(values.shape)
+    return numbers if numbers.dtype.kind in "biuf" else values
 
 
 def whole_rows(X: Any) -> da.Array:
@@ -62,11 +48,16 @@ def whole_rows(X: Any) -> da.Array:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
-def _with_sizes(array: da.Array) -> da.Array:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
+def _sizes(array: da.Array, compute: _Compute) -> tuple[int, ...]:
+    """Return the number of rows in each chunk."""
+    if not np.isnan(array.shape[0]):
+        return array.chunks[0]
+    shape = dask.delayed(np.shape, pure=False)
+    shapes = compute(lambda: [shape(block) for block in array.to_delayed().ravel()])
+    return tuple(rows for rows, *_ in shapes)
 
 
-def _blocks_beside(X: da.Array, name: str, values: Any) -> list[Any]:
+def _blocks_beside(X: da.Array, name: str, values: Any, compute: _Compute) -> list[Any]:
     """Cut one value for each row as `X` is cut."""
     if not isinstance(values, da.Array):
         values = values.to_dask_array() if dask.is_dask_collection(values) else np.asarray(values)
@@ -76,12 +67,18 @@ def _blocks_beside(X: da.Array, name: str, values: Any) -> list[Any]:
     # Blocks of unknown size are taken to match, which is checked once they have been computed.
     if lazy and unknown and values.numblocks[0] == X.numblocks[0]:
         return list(values.to_delayed())
-    sizes, values = _with_sizes(X).chunks[0], _with_sizes(values) if lazy else values
+    sizes = _sizes(X, compute)
+    if lazy:
+        values = values.map_blocks(np.asarray, chunks=(_sizes(values, compute),), meta=values._meta)
     if sum(sizes) != len(values):
         raise ValueError(f"X has {sum(sizes)} rows, but {name} has {len(values)}.")
     if lazy:
         return list(values.rechunk((sizes,)).to_delayed())
     return np.split(values, np.cumsum(sizes)[:-1])
+
+
+def _on_chunk(function: Callable[..., Any], first: Any, *blocks: Any) -> Any:
+    return function(first, *map(unboxed, blocks))
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:
@@ -136,21 +133,20 @@ class Chunk:
 class Chunks:
     """The lazy chunks of `X`, each with its part of `y` and of the weights."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, compute: _Compute) -> None:
         X = whole_rows(X)
         if y is None:
             raise ValueError("The estimator requires y to be passed, but the target y is None.")
         weights = [sample_weight] * X.numblocks[0]
-        with recomputable():
-            if not (sample_weight is None or np.isscalar(sample_weight)):
-                weights = _blocks_beside(X, "sample_weight", sample_weight)
-            labels = _blocks_beside(X, "y", y)
+        if not (sample_weight is None or np.isscalar(sample_weight)):
+            weights = _blocks_beside(X, "sample_weight", sample_weight, compute)
+        labels = _blocks_beside(X, "y", y, compute)
         self._blocks = list(zip(X.to_delayed().ravel(), labels, weights, strict=True))
 
     def map(self, function: Callable[..., Any], first: Any) -> list[Delayed]:
         """Return a new task function(first, X, y, weights) for each chunk."""
-        task = dask.delayed(function, pure=False)
-        return [task(first, *block) for block in self._blocks]
+        task = dask.delayed(_on_chunk, pure=False)
+        return [task(function, first, *block) for block in self._blocks]
 
 
 @dataclass(frozen=True)

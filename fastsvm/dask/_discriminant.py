@@ -6,13 +6,15 @@ from typing import Any, Self, TypeAlias
 
 import dask
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from fastsvm import discriminant_analysis as local
 from fastsvm._estimator.base import atomic, public
 from fastsvm._solvers.moments import Moments, class_moments
 from fastsvm.dask._base import ProbabilitiesOnCluster
-from fastsvm.dask._chunks import Census, Chunk, Chunks, current_client, recomputable
+from fastsvm.dask._chunks import Census, Chunk, Chunks
+from fastsvm.dask._cluster import Cluster
 from fastsvm.discriminant_analysis._gaussian import GaussianClassifier
 
 # The moments have a class for each label of the census. They are None if it has no label.
@@ -49,18 +51,23 @@ def _merge(*summaries: _Summary) -> _Summary:
     return whole, functools.reduce(operator.add, parts) if parts else None
 
 
+def _tree(level: list[Delayed]) -> list[Delayed]:
+    """Merge summaries until one is left."""
+    merge = dask.delayed(_merge, pure=False)
+    while len(level) > 1:
+        level = [merge(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
+    return level
+
+
 class _GaussianOnCluster(ProbabilitiesOnCluster, GaussianClassifier):
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a Dask array of dense rows, in one pass. A row of weight k counts as k copies."""
         self._check_arguments()
         self._check_moments_suffice(f"fastsvm.dask.{type(self).__name__}")
-        client, merge = current_client(), dask.delayed(_merge)
-        level = Chunks(X, y, sample_weight).map(_summarise, self._local)
-        while len(level) > 1:
-            level = [merge(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
-        with recomputable():
-            census, moments = client.compute(level[0]).result()
+        compute = Cluster().compute
+        chunks = Chunks(X, y, sample_weight, compute)
+        [(census, moments)] = compute(lambda: _tree(chunks.map(_summarise, self._local)))
         census.class_factors()
         self._see_features(census)
         self._fit_moments(census.labels, moments)

@@ -69,7 +69,7 @@ class LogisticRegression(ProbabilitiesOnCluster, linear_model.LogisticRegression
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a Dask array of dense or CSR chunks. A row of weight k counts as k copies."""
         self._check_arguments()
-        with controlled(self) as control, self._shards(X, y, sample_weight) as shards:
+        with controlled(self) as control, self._shards(X, y, sample_weight, control) as shards:
             census = shards.census
             factors = census.class_factors(self.class_weight)
             rows = cast(Rows, _SummedRows(shards, clone(self), factors))

@@ -4,7 +4,6 @@ Dask does not restore an actor, so nothing that matters lives only in one. A los
 rows back from the task graph, and its solver state from the coefficients on the client.
 """
 
-import contextlib
 import functools
 import operator
 import pickle
@@ -13,30 +12,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+import dask
 import numpy as np
-from distributed import Future, get_worker, wait
+from distributed import Future, get_worker
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control
-from fastsvm.dask._chunks import (
-    Census,
-    Chunk,
-    Chunks,
-    DataLostError,
-    current_client,
-    recomputable,
-    stack,
-)
+from fastsvm.dask._chunks import Census, Chunk, Chunks, stack
+from fastsvm.dask._cluster import PAUSE_SECONDS, POLL_SECONDS, Cluster, DataLostError, recomputable
 
 _Result = TypeVar("_Result")
 
-# Seconds between two looks at whether the worker of a silent shard is still there.
-_POLL_SECONDS = 0.2
 # How long a lost shard waits for a worker of its own before it shares one, which halves the speed.
 _RESTART_SECONDS = 10.0
-# How long a fit waits when the cluster has no worker at all.
-_EMPTY_SECONDS = 120.0
 # Losses allowed for each shard. More suggest that the fit itself is killing the workers.
 _LOSSES_EACH = 3
 
@@ -132,6 +121,7 @@ class _Seat:
     """Where a shard lives."""
 
     future: Future
+    keeper: Future
     worker: str
     actor: Any = None
 
@@ -143,20 +133,29 @@ class Shards:
     """
 
     def __init__(
-        self, chunks: Chunks, estimator: type, n_jobs: int | None, most: int | None = None
+        self,
+        cluster: Cluster,
+        chunks: Chunks,
+        estimator: type,
+        n_jobs: int | None,
+        most: int | None,
     ) -> None:
-        self._client = client = current_client()
-        self._chunks, self._estimator, self._n_jobs = chunks, estimator, n_jobs
-        with recomputable():
-            self._loaded = dict(enumerate(client.compute(chunks.map(Chunk.checked, estimator))))
-            surveys = client.gather(client.map(_survey, list(self._loaded.values())))
-        parts, checksums = zip(*surveys, strict=True)
-        self.census = Census.join(parts)
+        self._cluster, self._client, self._n_jobs = cluster, cluster.client, n_jobs
+        self._tasks = functools.partial(chunks.map, Chunk.checked, estimator)
+        self._suspects: set[str] = set()  # Workers that have lost a shard.
+        self._seats: dict[int, _Seat] = {}
+        self._loaded = dict(enumerate(cluster.finish(self._tasks)))
+        try:
+            survey = dask.delayed(_survey, pure=False)
+            surveys = cluster.compute(lambda: [survey(chunk) for chunk in self._loaded.values()])
+            parts, checksums = zip(*surveys, strict=True)
+            self.census, hands = Census.join(parts), len(self._workers(1)[:most])
+        except BaseException:
+            self.__exit__()
+            raise
         starts = np.cumsum([0, *(part.size for part in parts)])
         self._placings = list(map(_Placing, starts.tolist(), checksums))
-        self._suspects: set[str] = set()  # Workers that have lost a shard.
-        self._groups = _deal([part.counts.sum() for part in parts], len(self._workers(1)[:most]))
-        self._seats: dict[int, _Seat] = {}
+        self._groups = _deal([part.counts.sum() for part in parts], hands)
         self.traffic = {"rounds": 0, "bytes_sent": 0, "bytes_received": 0, "recoveries": 0}
 
     def __len__(self) -> int:
@@ -167,9 +166,9 @@ class Shards:
 
     def __exit__(self, *exception: object) -> None:
         # A traceback may keep this object, and with it the workers' memory, for a long time.
-        held = [*self._loaded.values(), *(seat.future for seat in self._seats.values())]
-        if self._client.status == "running":
-            self._client.cancel(held)
+        self._cluster.cancel(list(self._loaded.values()))
+        for shard in list(self._seats):
+            self._unseat(shard)
 
     def persevere(self, attempt: Callable[[], _Result]) -> _Result:
         """Call `attempt` until no shard is lost in it. It must open its service anew each time."""
@@ -220,62 +219,70 @@ class Shards:
         # A call to an actor that has vanished may never end, so the scheduler's word counts too.
         while self._seats[shard].future.status == "finished":
             try:
-                return call.result(timeout=_POLL_SECONDS)
+                return call.result(timeout=POLL_SECONDS)
             except TimeoutError:
                 continue
             except OSError as error:
                 raise self._lose(shard) from error
         raise self._lose(shard)
 
-    def _lose(self, shard: int) -> ShardLostError:
+    def _unseat(self, shard: int) -> str:
         seat = self._seats.pop(shard)
-        self._client.cancel(seat.future)
-        self._suspects.add(seat.worker)
-        return ShardLostError(f"The shard on {seat.worker} was lost.")
+        self._cluster.cancel([seat.future, seat.keeper])
+        return seat.worker
+
+    def _lose(self, shard: int) -> ShardLostError:
+        worker = self._unseat(shard)
+        self._suspects.add(worker)
+        return ShardLostError(f"The shard on {worker} was lost.")
 
     def _drop_unfinished(self) -> None:
         for shard, seat in list(self._seats.items()):
             if seat.actor is None or seat.future.status != "finished":
-                self._client.cancel(self._seats.pop(shard).future)
+                self._unseat(shard)
 
     def _workers(self, wanted: int) -> list[str]:
-        """List the workers, after a wait if there are fewer than wanted.
+        """List the running workers, after a wait if there are fewer than wanted.
 
         The scheduler may not yet know that a suspect is dead. One that outlasts the wait is not.
         """
-        start = time.monotonic()
-        while len((workers := set(self._client.nthreads())) - self._suspects) < wanted:
-            if time.monotonic() - start > (_RESTART_SECONDS if workers else _EMPTY_SECONDS):
+        cluster = self._cluster
+        patience = min(_RESTART_SECONDS, max(PAUSE_SECONDS, cluster.control.seconds_left()))
+        end = time.monotonic() + patience
+        while len((workers := cluster.running()) - self._suspects) < wanted:
+            if not workers:
+                # A waiting task keeps the scheduler up, and makes an adaptive cluster grow.
+                cluster.compute(lambda: [dask.delayed(int, pure=False)()])
+            elif time.monotonic() > end:
                 break
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
         else:
             workers -= self._suspects
         self._suspects.clear()
-        if not workers:
-            raise DataLostError(f"The cluster has had no worker for {_EMPTY_SECONDS:g} seconds.")
         return sorted(workers)
 
     def _seat_missing(self) -> None:
         """Start an actor for each shard that has none."""
         client, missing = self._client, [k for k in range(len(self)) if k not in self._seats]
-        workers = self._workers(len(self))
         wanted = [k for shard in missing for k in self._groups[shard] if k not in self._loaded]
-        tasks = self._chunks.map(Chunk.checked, self._estimator) if wanted else []
+        if wanted:
+            loaded = self._cluster.finish(lambda: [*map(self._tasks().__getitem__, wanted)])
+            self._loaded.update(zip(wanted, loaded, strict=True))
+        workers = self._workers(len(self))
         with recomputable():
-            self._loaded.update(
-                zip(wanted, client.compute([tasks[k] for k in wanted]), strict=True)
-            )
             holders = client.who_has(list(self._loaded.values()))
             for shard in missing:
                 chunks = [self._loaded[k] for k in self._groups[shard]]
                 worker = self._best(workers, [w for f in chunks for w in holders.get(f.key, ())])
                 placings = [self._placings[k] for k in self._groups[shard]]
                 arguments = chunks, placings, self.census.labels, self._n_jobs
+                keeper = self._cluster.keep(worker)
                 future = client.submit(Host, *arguments, actor=True, workers=worker, pure=False)
-                self._seats[shard] = _Seat(future, worker)
+                self._seats[shard] = _Seat(future, keeper, worker)
             for shard in missing:
                 self._await_actor(shard)
-        self._loaded = {}
+        while self._loaded:
+            self._loaded.popitem()[1].release()  # To cancel it would cancel its actor too.
 
     def _best(self, workers: list[str], holders: list[str]) -> str:
         """Among the workers with the fewest shards, choose one that holds most of the chunks."""
@@ -284,14 +291,13 @@ class Shards:
 
     def _await_actor(self, shard: int) -> None:
         seat = self._seats[shard]
-        while seat.actor is None:
-            try:
-                with contextlib.suppress(TimeoutError):
-                    wait(seat.future, timeout=_POLL_SECONDS)
-                if seat.future.done():
-                    seat.actor = seat.future.result()
-            except (RuntimeError, OSError):
-                if seat.worker in self._client.nthreads():
-                    raise
-            if seat.actor is None and seat.worker not in self._client.nthreads():
-                raise self._lose(shard)
+        try:
+            for held_up in self._cluster.watch([seat.future]):
+                stuck = held_up > PAUSE_SECONDS and seat.worker not in self._cluster.running()
+                if stuck or seat.worker not in self._client.nthreads():
+                    raise self._lose(shard)
+            seat.actor = seat.future.result()
+        except (RuntimeError, OSError) as error:
+            if seat.worker in self._client.nthreads():
+                raise
+            raise self._lose(shard) from error

@@ -62,7 +62,7 @@ class SVC(OnCluster, svm.SVC):
         self._refuse("C", np.isinf(self.C), "Use a finite C.")
         self._refuse("probability", self.probability, "Calibrate to_local() on held-out rows.")
         self._refuse("warm_start", self.warm_start, "Leave it False.")
-        with controlled(self) as control, self._shards(X, y, sample_weight) as shards:
+        with controlled(self) as control, self._shards(X, y, sample_weight, control) as shards:
             census = shards.census
             labels = census.one_row_each(self.class_weight)
             rows = (SortedRows.of(labels).sizes * census.counts).tolist()

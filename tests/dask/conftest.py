@@ -1,7 +1,5 @@
 """One cluster of two worker processes on loopback, shared by all of these tests."""
 
-import logging
-
 import pytest
 
 dask = pytest.importorskip("dask")
@@ -13,19 +11,13 @@ def shared_client():
     # Workers that fork from a server with everything imported restart in a tenth of the time.
     with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
         distributed.utils.get_mp_context().set_forkserver_preload(["fastsvm.dask"])
-        with _cluster() as cluster, distributed.Client(cluster, direct_to_workers=True) as client:
+        from cluster_support import local_cluster
+
+        with (
+            local_cluster() as cluster,
+            distributed.Client(cluster, direct_to_workers=True) as client,
+        ):
             yield client
-
-
-def _cluster():
-    return distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        silence_logs=logging.CRITICAL,
-    )
 
 
 @pytest.fixture

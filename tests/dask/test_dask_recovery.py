@@ -10,6 +10,7 @@ from cluster_support import assert_same_optimum, both, chunked
 from support import blobs
 
 from fastsvm.dask import DataLostError, _shards
+from fastsvm.dask._cluster import Cluster
 from fastsvm.dask._shards import ShardLostError, Shards
 
 X, Y = blobs(900, k=3, sep=1)
@@ -76,8 +77,8 @@ def test_a_fit_outlives_a_worker_that_dies_in_a_chunk(name, client, tmp_path):
 
 
 def test_the_survivor_takes_over_if_no_worker_comes(client, kill_at, monkeypatch):
-    first, nthreads = client.nthreads().keys(), client.nthreads
-    monkeypatch.setattr(client, "nthreads", lambda: dict.fromkeys(first & nthreads().keys(), 1))
+    first, running = client.nthreads().keys(), Cluster.running
+    monkeypatch.setattr(Cluster, "running", lambda cluster: first & running(cluster))
     monkeypatch.setattr(_shards, "_RESTART_SECONDS", 0.5)
     model, local = both("SVC")
     kill_at("work", 8)
