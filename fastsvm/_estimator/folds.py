@@ -1,11 +1,12 @@
 """The fits behind a search: for each fold and setting, one walk up the values of C, on threads."""
 
+import inspect
 import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config, set_config
+from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from fastsvm._common.arrays import Floats, Indices
@@ -90,13 +92,28 @@ class _SearchControl(Control):
         self._whole.advance(steps)
 
 
-def _finish(walks: list[Future[None]]) -> None:
-    """Wait in short naps, since a signal that lands on another thread does not end a long one."""
-    while walks:
-        done, pending = wait(walks, timeout=0.05)
-        for walk in done:
-            walk.result()
-        walks = list(pending)
+def wait_for(futures: Collection[Future[Any]], control: Control) -> None:
+    """Wait until all are done, one has failed, or the search is cancelled.
+
+    The naps are short also because a signal that lands on another thread does not end a long one.
+    """
+    while futures:
+        control.report(math.inf)
+        done, futures = wait(futures, 0.05, FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+
+
+def _takes_weights(scorer: Callable[..., Any]) -> bool:
+    """Read from its signature whether a scorer can be given `sample_weight`."""
+    if isinstance(scorer, type(get_scorer("accuracy"))):
+        # What `make_scorer` returns accepts them always, and hands them to the metric it holds.
+        return all(map(_takes_weights, filter(callable, vars(scorer).values())))
+    try:
+        inspect.signature(scorer).bind_partial(sample_weight=None)
+    except (TypeError, ValueError):  # It has no such argument, or no signature.
+        return False
+    return True
 
 
 def cells_of(grid: dict[str, Floats]) -> list[dict[str, float]]:
@@ -118,6 +135,7 @@ class Search:
             *np.full((4, len(self._order), len(self._settings), len(folds)), np.nan)
         )
         self._weighted = bool(np.any(family.weights != 1))
+        self._passes_weights = self._weighted and scorer is not None and _takes_weights(scorer)
         self._scoring = threading.Lock()  # A user's scorer need not be safe across threads.
 
     def run(self, whole: Control, n_jobs: int | None, seconds: float) -> Cells:
@@ -137,9 +155,9 @@ class Search:
                     walk = self._family.open(setting, self._folds, control)
                     started = [threads.submit(self._record, walk, s, f, control) for f in folds]
                     del walk  # Its memory goes with its last fold.
-                    _finish(running if self._family.at_once > 1 else started)
+                    wait_for(running if self._family.at_once > 1 else started, control)
                     running = started
-                _finish(running)
+                wait_for(running, control)
             except BaseException:
                 control.cancelled = True
                 threads.shutdown(cancel_futures=True)
@@ -156,7 +174,7 @@ class Search:
             if self._scorer is not None or not visit.repeats:
                 model, gap = visit.finish()
                 finished = time.perf_counter()
-                score = self._score(model, test, rows)
+                score = self._score(model, test, rows, control)
             cells.scores[c, s, f], cells.gaps[c, s, f] = score, gap
             cells.fit_times[c, s, f] = visit.seconds + finished - began
             cells.score_times[c, s, f] = time.perf_counter() - finished
@@ -164,18 +182,13 @@ class Search:
             if control.expired():
                 return
 
-    def _score(self, model: Any, X: Any, rows: Indices) -> float:
+    def _score(self, model: Any, X: Any, rows: Indices, control: Control) -> float:
         y, weights = self._family.y[rows], self._family.weights[rows]
         if self._weighted and not weights.any():
             return math.nan
         if self._scorer is None:
             return float(np.average(model.predict(X) == y, weights=weights))
+        options = {"sample_weight": weights} if self._passes_weights else {}
         with self._scoring:
-            if self._weighted:
-                try:
-                    return float(self._scorer(model, X, y, sample_weight=weights))
-                except TypeError as error:
-                    # scikit-learn has no public way to ask whether a scorer takes weights.
-                    if "sample_weight" not in str(error):
-                        raise
-            return float(self._scorer(model, X, y))
+            control.report(math.inf)  # A cancelled search waits for no scorer but the running one.
+            return float(self._scorer(model, X, y, **options))

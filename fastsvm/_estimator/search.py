@@ -34,6 +34,14 @@ def list_of(rule: rules.Rule) -> rules.Rule:
     return rules.NONE | rules.Rule(allows, f"a non-empty list, each entry {rule.words}")
 
 
+def _with_own_generator(holder: Any) -> Any:
+    """Give a model or a splitter a copy of its RandomState, so that every search draws the same."""
+    if isinstance(getattr(holder, "random_state", None), np.random.RandomState):
+        holder = copy.copy(holder)
+        holder.random_state = copy.deepcopy(holder.random_state)
+    return holder
+
+
 def _results(grid: dict[str, Floats], cells: Cells) -> dict[str, Any]:
     """Lay the cells out as GridSearchCV does."""
     results: dict[str, Any] = {}
@@ -76,7 +84,7 @@ class SearchEstimator(Estimator):
         vars(model).update(
             {name: getattr(self, name, value) for name, value in vars(model).items()}
         )
-        return model
+        return _with_own_generator(model)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -96,7 +104,8 @@ class SearchEstimator(Estimator):
         with controlled(self) as control:
             family = self._family(X, y, sample_weight)
             splitter = check_cv(self.cv, family.y, classifier=is_classifier(self))
-            folds = [Fold.of(family.weights, s) for s in splitter.split(family.X, family.y, groups)]
+            splits = _with_own_generator(splitter).split(family.X, family.y, groups)
+            folds = [Fold.of(family.weights, split) for split in splits]
             if not folds:
                 raise ValueError(f"cv={self.cv!r} gives no splits.")
             scorer = None if self.scoring is None else check_scoring(self._template(), self.scoring)

@@ -17,7 +17,7 @@ from fastsvm._common import arguments as rules
 from fastsvm._common.arrays import Floats, Labels
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import Classifier, public, wants_probability
-from fastsvm._estimator.folds import Family, Fold, Visit, Walk
+from fastsvm._estimator.folds import Family, Fold, Visit, Walk, wait_for
 from fastsvm._estimator.inputs import check_weights, encode_labels
 from fastsvm._estimator.search import SearchEstimator, list_of
 from fastsvm._solvers.kernel.frame import resolve_gamma
@@ -56,7 +56,8 @@ class SVCCV(Classifier, SearchEstimator):
     cv : int, splitter or iterable of splits, default=5
         As in scikit-learn. An integer means that many stratified folds.
     scoring : str or callable, default=None
-        A scikit-learn scorer. None is accuracy. It gets the weights if it takes them.
+        A scikit-learn scorer. None is accuracy. It gets the weights if its signature, or that of
+        its metric, takes ``sample_weight``.
     {kernel smo class_weight voting n_jobs max_time}
     warm_start : bool, default=False
         Start the fit on all rows from the last ``best_estimator_``.
@@ -147,6 +148,7 @@ class _PairPaths:
         self._template = model = search._template()
         # Only a scorer can need the probabilities of a fold's model.
         model.probability = search.probability and search.scoring is not None
+        model.random_state = rules.seed_of(model.random_state)  # No thread may draw from it.
         self.X, self.y = model._check_training(X, y)
         vars(model).pop("feature_names_in_", None)  # The folds are plain arrays.
         self.weights = check_weights(sample_weight, len(self.y))
@@ -191,7 +193,9 @@ class _PairPaths:
             if solver.control.expired():
                 return
             path = FoldPath(solver, kept, np.sort(self.grid["C"]), model.tol)
-            steps = path.steps(seed.result() if f > 0 and not path.reuses_values else None)
+            if seeded := f > 0 and not path.reuses_values:
+                wait_for([seed], solver.control)  # The first fold may be cancelled unstarted.
+            steps = path.steps(seed.result() if seeded else None)
             if f == 0 and not path.reuses_values:
                 first = next(steps)
                 seed.set_result(path.seed_from(first, len(self.y)))

@@ -1,6 +1,5 @@
 """SVCCV, with GridSearchCV over SVC as its oracle."""
 
-import _thread
 import pickle
 import threading
 import time
@@ -14,9 +13,9 @@ import sklearn.svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import blobs
+from support import blobs, run_python, seconds_to_interrupt
 
 from fastsvm import SVC, SVCCV, io, plot
 
@@ -109,6 +108,43 @@ def test_a_scorer_that_takes_no_weights_goes_without(scoring):
     assert model.best_score_ == 0.25
 
 
+def fails_on_weights(*arguments, sample_weight=None):
+    if sample_weight is not None:
+        raise TypeError("sample_weight is of no use here")
+    return 0.0
+
+
+@pytest.mark.parametrize("scoring", [fails_on_weights, make_scorer(fails_on_weights)])
+def test_a_scorers_complaint_about_the_weights_reaches_the_caller(scoring):
+    with pytest.raises(TypeError, match="of no use here"):
+        SVCCV(Cs=CS, gammas=GAMMAS, scoring=scoring).fit(*blobs(), np.arange(60) % 3 + 1)
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, make_scorer])
+def test_a_scorer_that_takes_any_keyword_gets_the_weights(wrap):
+    scoring = wrap(lambda *arguments, **options: options["sample_weight"].mean())
+    assert SVCCV(Cs=[1], gammas=[1], scoring=scoring).fit(*blobs(), 3.0).best_score_ == 3
+
+
+def test_generators_give_a_grid_searchs_draws_for_any_threads_and_on_every_repeat():
+    X, y = blobs(90, k=3, sep=1)
+
+    def splitter():
+        return KFold(4, shuffle=True, random_state=np.random.RandomState(1))
+
+    shared = {"probability": True, "random_state": np.random.RandomState(0), "tol": 1e-9}
+    ours = SVCCV(Cs=CS, gammas=GAMMAS, cv=splitter(), scoring="neg_log_loss", **shared)
+    runs = [
+        (scores(ours.set_params(n_jobs=n).fit(X, y)), ours.predict_proba(X)) for n in (1, 2, 2, 4)
+    ]
+    for run in runs[1:]:
+        np.testing.assert_equal(run, runs[0])
+    grid = {"C": CS, "gamma": GAMMAS}
+    theirs = GridSearchCV(SVC(**shared), grid, cv=splitter(), scoring="neg_log_loss").fit(X, y)
+    np.testing.assert_allclose(runs[0][0], scores(theirs), atol=1e-6)
+    np.testing.assert_allclose(runs[0][1], theirs.predict_proba(X), atol=1e-6)
+
+
 def test_held_out_labels_cannot_reach_their_folds_model():
     X, y = blobs(120, sep=1)
     cv = [(np.r_[40:120], np.r_[0:40]), (np.r_[0:80], np.r_[80:120])]
@@ -176,21 +212,51 @@ def test_unconverged_folds_warn():
 
 
 def test_an_interruption_stops_every_thread_and_leaves_no_model():
-    model, threads = SVCCV(Cs=[1e4], gammas=[0.1, 0.3], max_time=20), threading.active_count()
-    timer = threading.Timer(0.3, _thread.interrupt_main)
-    timer.start()
-    start = time.monotonic()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(*blobs(20_000, d=8, sep=0.2))
-    timer.join()
-    assert time.monotonic() - start < 3
-    assert threading.active_count() == threads
+    model = SVCCV(Cs=[1e4], gammas=[0.1, 0.3], max_time=20)
+    X, y = blobs(20_000, d=8, sep=0.2)
+    assert seconds_to_interrupt(lambda: model.fit(X, y)) < 2.7
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("fastsvm")]
     assert not hasattr(model, "cv_results_")
 
 
 def test_a_scorers_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         SVCCV(scoring=lambda model, X, y: 1 / 0).fit(*blobs())
+
+
+def test_so_does_one_that_cancels_the_fold_which_the_others_wait_for():
+    program = """
+        import pytest
+        from support import blobs
+        from fastsvm import SVCCV
+
+        sys.setswitchinterval(1e-6)
+        search = SVCCV(Cs=[1], gammas=[0.1, 1], cv=20, n_jobs=4, scoring=lambda m, X, y: 1 / 0)
+        for _ in range(60):
+            with pytest.raises(ZeroDivisionError):
+                search.fit(*blobs())
+    """
+    run_python(program, timeout=60)
+
+
+def test_so_does_an_error_before_the_first_fold_starts():
+    program = """
+        import time, pytest
+        from support import blobs
+        from fastsvm import SVCCV
+        from fastsvm._estimator.folds import Search
+
+        def record(self, walk, s, f, control, record=Search._record):
+            if f == 0:
+                time.sleep(0.2)
+                raise MemoryError
+            record(self, walk, s, f, control)
+
+        Search._record = record
+        with pytest.raises(MemoryError):
+            SVCCV(Cs=[1], gammas=[1], n_jobs=3).fit(*blobs())
+    """
+    run_python(program, timeout=60)
 
 
 def test_one_bar_covers_the_search(capsys):
