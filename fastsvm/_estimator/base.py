@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fastsvm._estimator import state as _state
+from fastsvm._estimator.validation import check_state, own_class
 from fastsvm.metrics import accuracy_score
 
 _Class = TypeVar("_Class", bound=type)
@@ -122,16 +123,23 @@ def _defaults(estimator: type) -> dict[str, Any]:
 
 
 class Estimator(BaseEstimator):
-    """An estimator whose pickles carry a format version."""
+    """An estimator whose stored state carries a format version, and is validated on loading."""
 
     def __getstate__(self) -> _state.State:
         return _state.pack(self.__dict__)
 
-    def __setstate__(self, state: _state.State) -> None:
-        # A user's subclass needs the migrations of the class that it extends.
-        ours = next(c for c in type(self).__mro__ if c.__module__.partition(".")[0] == "fastsvm")
+    def __setstate__(self, state: _state.State, strict: bool = False) -> None:
+        ours = own_class(type(self))  # A subclass needs the migrations of the class it extends.
         # A new argument's default must therefore mean the old behaviour.
-        self.__dict__.update(_defaults(ours) | _state.unpack(ours.__name__, state))
+        attributes = _defaults(ours) | _state.unpack(ours.__name__, state)
+        check_state(type(self), attributes, strict)
+        self.__dict__.update(attributes)
+
+    def __copy__(self) -> Self:
+        """Share the attributes, without the pass over them that loading takes."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 State = dict[str, Any]
 
@@ -21,9 +22,13 @@ VERSION_KEY = "_fastsvm_format"
 _MIGRATIONS: dict[int, Callable[[str, State], State]] = {}
 
 
-def _aligned(value: Any) -> Any:
-    """A pickle with out-of-band buffers can put an array where compiled code cannot read it."""
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
+def _readable(value: Any) -> Any:
+    """Mend what compiled code cannot read: another byte order, or an unaligned pickle buffer."""
+    if sp.issparse(value):
+        vars(value).update({name: _readable(part) for name, part in vars(value).items()})
+    elif isinstance(value, np.ndarray) and not (value.flags.aligned and value.dtype.isnative):
+        return value.astype(value.dtype.newbyteorder("="))
+    return value
 
 
 def pack(attributes: State) -> State:
@@ -44,4 +49,4 @@ def unpack(class_name: str, state: State) -> State:
         )
     for step in range(version, FORMAT_VERSION):
         attributes = _MIGRATIONS[step](class_name, attributes)
-    return {name: _aligned(value) for name, value in attributes.items()}
+    return {name: _readable(value) for name, value in attributes.items()}

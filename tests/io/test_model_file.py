@@ -25,8 +25,7 @@ from fastsvm import SVC, SVR
 from fastsvm._estimator import state as _state
 from fastsvm.io import load, save, write_libsvm_model
 from fastsvm.io._model.archive import pack_archive, unpack_archive
-from fastsvm.io._model.checks import ESTIMATORS
-from fastsvm.io._model.codec import Encoder, decode
+from fastsvm.io._model.codec import ESTIMATORS, Encoder, decode
 
 
 @pytest.fixture

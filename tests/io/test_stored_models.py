@@ -11,7 +11,7 @@ from support import blobs
 
 from fastsvm._estimator.state import FORMAT_VERSION
 from fastsvm.io import load, save
-from fastsvm.io._model.checks import ESTIMATORS
+from fastsvm.io._model.codec import ESTIMATORS
 
 STORED = Path(__file__).parent / "stored"
 FILES = sorted([*STORED.glob("*/*.fastsvm"), *STORED.glob("*/*.pickle")])

@@ -7,16 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from fastsvm._common.arrays import (
-    Floats,
-    Indices,
-    Matrix,
-    as_result,
-    check_structure,
-    dense,
-    row_blocks,
-    widened,
-)
+from fastsvm._common.arrays import Floats, Indices, Matrix, as_result, dense, row_blocks, widened
 from fastsvm._common.control import Control
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.frame import Frame, choose_frame, used_columns, without_empty_columns
@@ -94,26 +85,41 @@ class Expansion(NamedTuple):
             weights=as_result(weights),
         )
 
-    def validate(self, n_features: int) -> None:
-        """Raise ValueError unless the arrays fit one another, as after loading."""
-        count, classes = len(self.support), len(self.sizes)
-        decisions = max(1, classes * (classes - 1) // 2)
-        shapes = {
-            "dual_coef_": (self.dual_coef, (max(1, classes - 1), count)),
-            "intercept_": (self.intercept, (decisions,)),
-        }
-        if self.function.compiled:
-            shapes["support_vectors_"] = self.vectors, (count, n_features)
-        elif not np.all(self.support < n_features):
-            raise ValueError(f"The kernel {self.function.name!r} does not fit the stored support_.")
-        if self.function.kind.has_weights:
-            shapes["_coef"] = self.weights, (decisions, n_features)
-        for name, (value, shape) in shapes.items():
-            check_structure(value)
-            if value.shape != shape or value.dtype != np.float64:
-                raise ValueError(f"{name} must be float64 of shape {shape}; got {value.shape}.")
-        if self.sizes.sum() != count or self.sizes.min() < 0 or np.any(self.support < 0):
+    def validate(self, n_features: int | None) -> None:
+        """Raise ValueError unless these arrays of numbers, each sound by itself, fit together."""
+        support, sizes, vectors = np.asarray(self.support), np.asarray(self.sizes), self.vectors
+        count, k, kind = len(support), len(sizes), self.function.kind
+        if sum(sizes.tolist()) != count or sizes.min() < 0 or support.min(initial=0) < 0:
             raise ValueError("n_support_ and support_ do not describe the same support vectors.")
+        if self.function.name == "precomputed" and np.any(support >= (n_features or np.inf)):
+            raise ValueError(f"support_ goes beyond the {n_features} training rows.")
+        width = n_features or np.shape(vectors)[1]
+        value: Any
+        for name, value, shape in (
+            ("dual_coef_", self.dual_coef, (max(1, k - 1), count)),
+            ("support_vectors_", vectors, (count, width) if self.function.compiled else (0, 0)),
+            ("_coef", self.weights, (max(1, k * (k - 1) // 2), width) if kind.has_weights else ()),
+        ):
+            if np.shape(value) != shape:
+                raise ValueError(f"{name} must have shape {shape}; got {np.shape(value)}.")
+        if getattr(self.dual_coef, "dtype", None) == np.float16:
+            raise ValueError("dual_coef_ must not be float16, which SciPy cannot multiply.")
+        if sp.issparse(vectors) and (
+            vectors.format != "csr"
+            # A new container, since the stored one has SciPy's findings stored with it.
+            or not sp.csr_array(vectors).has_canonical_format
+            or vectors.indices.dtype != vectors.indptr.dtype
+        ):
+            raise ValueError("support_vectors_ must be CSR, with sorted and distinct indices.")
+        if self.function.compiled and not kind.has_weights and count:  # The core borrows these.
+            for name, value, types in (
+                ("n_support_", self.sizes, ["int32"]),
+                ("support_vectors_", vectors, ["float64", "float32"]),
+                ("dual_coef_", self.dual_coef, ["float64"]),
+                ("intercept_", self.intercept, ["float64"]),
+            ):
+                if getattr(value, "dtype", "none") not in types:
+                    raise ValueError(f"{name} must be an array of {' or '.join(types)}.")
 
     def decisions(self, X: Matrix, n_jobs: int | None) -> Floats:
         """Return the decision of each subproblem in each row, signed as `dual_coef` is."""

@@ -14,11 +14,15 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn import covariance, model_selection
 
-from fastsvm._common.arrays import check_structure
+import fastsvm
 from fastsvm._estimator import state as _state
+from fastsvm._estimator.validation import check_indices
 from fastsvm.io._model.archive import PLAIN_KINDS
-from fastsvm.io._model.checks import ESTIMATORS, check_model
 
+# The estimators that a model file can hold.
+ESTIMATORS: dict[str, type] = {
+    name: value for name in fastsvm.__all__ if isinstance(value := getattr(fastsvm, name), type)
+}
 # Values of `cv` and `covariance_estimator`, which are stored as a name and arguments.
 _HELPERS = {
     name: getattr(module, name)
@@ -142,17 +146,14 @@ def _csr(container: Any, shape: tuple[int, int], data: Any, indices: Any, indptr
     matrix = container((data, indices, indptr), shape=shape)
     if matrix.ndim != 2:
         raise ValueError(f"a sparse matrix has shape {shape}")
-    check_structure(matrix)
+    check_indices(matrix)
     return matrix
 
 
-def _random_state(
-    name: str, key: Any, position: int, cached: int, value: float
-) -> np.random.RandomState:
-    if not 0 <= position <= len(key) == 624:  # NumPy would read its key out of bounds.
-        raise ValueError("a random_state is corrupt")
+def _random_state(*state: Any) -> np.random.RandomState:
     generator = np.random.RandomState(0)
-    generator.set_state((name, key, position, cached, value))
+    generator.set_state(state)
+    check_indices(generator)
     return generator
 
 
@@ -166,6 +167,5 @@ def _estimator(name: str, state: dict[str, Any]) -> Any:
     if name not in ESTIMATORS:
         raise ValueError(f"this release of fastsvm has no estimator {name!r}")
     model: Any = object.__new__(ESTIMATORS[name])
-    model.__setstate__(state)
-    check_model(model)
+    model.__setstate__(state, strict=True)
     return model

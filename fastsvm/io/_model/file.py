@@ -9,11 +9,11 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._estimator import state as _state
+from fastsvm._estimator.validation import check_state
 from fastsvm._version import __version__
 from fastsvm.io._files import FilePath, replacing
 from fastsvm.io._model.archive import pack_archive, unpack_archive
-from fastsvm.io._model.checks import ESTIMATORS, check_model
-from fastsvm.io._model.codec import Encoder, decode
+from fastsvm.io._model.codec import ESTIMATORS, Encoder, decode
 
 # How zipfile, json, NumPy and SciPy object to a file with a valid seal and a wrong structure.
 _MALFORMED = (
@@ -64,7 +64,7 @@ def save(model: Any, path: FilePath) -> None:
         "model": encoder.encode(model, "model"),
     }
     try:
-        check_model(model)
+        check_state(type(model), vars(model), strict=True)
     except ValueError as error:
         raise ValueError(f"Cannot save a model that would not load: {error}") from None
     content = pack_archive(document, encoder.arrays)

@@ -8,7 +8,7 @@ from skl2onnx.common import data_types
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm.io._model.checks import ESTIMATORS
+from fastsvm.io._model.codec import ESTIMATORS
 from fastsvm.io._onnx import kernels as kernels
 from fastsvm.io._onnx.graph import DOUBLE, OLDEST_OPSET, Graph
 from fastsvm.svm._kernel import KernelEstimator

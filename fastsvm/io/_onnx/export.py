@@ -11,7 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from fastsvm._common.arrays import dense, row_blocks
-from fastsvm.io._model.checks import ESTIMATORS
+from fastsvm.io._model.codec import ESTIMATORS
 
 # The oldest opsets that all supported versions of skl2onnx and onnxruntime cover well.
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
