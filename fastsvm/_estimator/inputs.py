@@ -1,12 +1,14 @@
 """Checks and canonical forms of data: matrices, weights and class labels. Nothing is modified."""
 
+import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_array
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -16,6 +18,8 @@ from fastsvm._common.arrays import Floats, Labels, Matrix, canonical, check_stru
 _FLOAT_TYPES = [np.dtype(np.float64), np.dtype(np.float32)]
 # Up to this size, a mask of X costs less than scikit-learn's validation.
 _QUICK_CHECK_ENTRIES = 1 << 16
+# A row's terms may add up to this, which leaves room for differences and sums of its results.
+LARGEST_RESULT = 1e300
 
 
 def _plain_rows(estimator: Any, X: Any, reset: bool) -> Matrix | None:
@@ -48,6 +52,42 @@ def check_X(estimator: Any, X: Any, *, reset: bool = False, **options: Any) -> M
     check_structure(X)
     options = {"accept_sparse": "csr", "dtype": _FLOAT_TYPES} | options
     return canonical(validate_data(estimator, X, reset=reset, **options))
+
+
+def _is_moderate(values: Any) -> bool:
+    """Return whether the squares have a finite sum: one quick pass, which NaN fails too."""
+    values = values.data if sp.issparse(values) else values
+    if values.size > _QUICK_CHECK_ENTRIES and not values.flags.forc:
+        return math.isfinite(np.einsum("ij,ij->", values, values))
+    flat = values.ravel("K")
+    return math.isfinite(flat.dot(flat))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def apply_to_rows(
+    estimator: Any,
+    X: Any,
+    formula: Callable[[Matrix], Floats],
+    sizes: Callable[[Matrix], Floats],
+    **options: Any,
+) -> Floats:
+    """Validate `X` and return `formula(X)`, unless a row is too large for it.
+
+    Whether a sum overflows depends on its order, and so on the batch and the container. So rows are
+    judged by `sizes`: the same sums, of the terms' absolute values.
+    """
+    X = check_X(estimator, X, ensure_all_finite=False, **options)
+    results = formula(X)
+    if not (_is_moderate(X) and _is_moderate(results)):
+        assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+        fits = (sizes(X) <= LARGEST_RESULT).reshape(len(results), -1).all(axis=1)
+        if not fits.all():
+            row = int(fits.argmin())
+            raise ValueError(
+                f"Row {row} of X, with a cell of magnitude {abs(X[[row]]).max():.3g}, is too large "
+                f"for this {type(estimator).__name__} in float64. Scale or clip the features."
+            )
+    return results
 
 
 def check_X_y(

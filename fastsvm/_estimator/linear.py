@@ -11,14 +11,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._common.arrays import Floats, as_result, dense, project
 from fastsvm._estimator.base import Classifier
-from fastsvm._estimator.inputs import check_X
+from fastsvm._estimator.inputs import apply_to_rows
 
 
 def linear_scores(model: Any, X: Any) -> Floats:
     """Validate `X` and return ``X @ coef_.T + intercept_``: flat if ``coef_`` has one row."""
-    check_is_fitted(model, "coef_")
-    scores = project(check_X(model, X), model.coef_) + model.intercept_
+    if not hasattr(model, "coef_"):  # Asking scikit-learn takes as long as scoring a row.
+        check_is_fitted(model, "coef_")
+    coef = model.coef_
+    scores = apply_to_rows(
+        model, X, lambda X: project(X, coef), lambda X: project(abs(X), abs(coef))
+    )
+    scores = scores + model.intercept_
     return scores.ravel() if scores.ndim == 2 and scores.shape[1] == 1 else scores
+
+
+def warm_models(model: Any) -> Floats | None:
+    """Return the rows of (coef_, intercept_) to start from. They may have been set by hand."""
+    if not model.warm_start or getattr(model, "coef_", None) is None:
+        return None
+    coef = np.atleast_2d(dense(model.coef_))
+    intercept = np.ravel(getattr(model, "intercept_", 0.0) if model.fit_intercept else 0.0)
+    if coef.shape[1:] != (model.n_features_in_,) or len(intercept) not in (1, len(coef)):
+        return None
+    models = np.column_stack([coef, np.broadcast_to(intercept, len(coef))]).astype(np.float64)
+    return models if np.isfinite(models).all() else None
 
 
 def best_classes(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:

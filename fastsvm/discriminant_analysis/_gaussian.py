@@ -55,8 +55,11 @@ _RULES = {
 }
 
 
-class UndeterminedError(LinAlgError):
-    """The rows so far do not determine a model, though more rows might."""
+class UndeterminedError(LinAlgError, AttributeError):
+    """The rows so far do not determine a model, though more rows might.
+
+    Like NotFittedError it is an AttributeError, so that `hasattr` and displays pass over it.
+    """
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,8 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
         X, y = check_X_y(self, X, y, accept_sparse=False)
         labels = encode_labels(y, check_weights(sample_weight, len(y)), keep_pair=True)
         sample = Sample(X, labels.codes, labels.weights)
+        self._checked_priors(labels.classes)
+        self._check_shapes(labels.classes, sample)
         layout = self._layout_for(sample)
         moments = class_moments(X, labels.codes, labels.weights, len(labels.classes), layout)
         self._fit_moments(labels.classes, moments, sample)
@@ -142,6 +147,10 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
                 "the rows at once. Give shrinkage a number."
             )
 
+    def _check_shapes(self, classes: NDArray[Any], sample: Sample) -> None:
+        """Raise what the shapes alone decide, before any matrix of d × d is allocated."""
+        raise NotImplementedError
+
     def _layout_for(self, sample: Sample) -> Layout:
         return self._layout
 
@@ -182,7 +191,7 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
         self.classes_, self.means_, self._counts = classes, moments.means, moments.counts
         self._scatter = moments.scatter if moments.scatter.ndim > 1 else None
         self._undetermined = None
-        self.priors_ = self._checked_priors(moments.counts)
+        self.priors_ = self._normalised_priors(moments.counts)
         if not self.priors_[moments.counts > 0].any():
             raise UndeterminedError("No class with a positive prior has any rows yet.")
         self._derive(moments, sample)
@@ -190,19 +199,24 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
     def _derive(self, moments: Moments, sample: Sample | None) -> None:
         raise NotImplementedError
 
-    def _checked_priors(self, counts: Floats) -> Floats:
+    def _checked_priors(self, classes: NDArray[Any]) -> Floats | None:
         if self.priors is None:
-            return counts / (counts.sum() or 1)
+            return None
         priors = np.array(self.priors, dtype=np.float64)
-        if priors.shape != counts.shape:
+        if priors.shape != classes.shape:
             raise ValueError(
-                f"priors has {len(priors)} entries, but there are {len(counts)} classes: "
-                f"{self.classes_.tolist()}."
+                f"priors has {len(priors)} entries, but there are {len(classes)} classes: "
+                f"{classes.tolist()}."
             )
         if not (np.all(priors >= 0) and 0 < priors.sum() < np.inf):
             raise ValueError(
                 f"priors must be non-negative, finite and not all 0; got {priors.tolist()}."
             )
+        return priors
+
+    def _normalised_priors(self, counts: Floats) -> Floats:
+        if (priors := self._checked_priors(self.classes_)) is None:
+            return counts / (counts.sum() or 1)
         if not np.isclose(priors.sum(), 1):
             warnings.warn("The priors do not sum to 1. Renormalizing.", UserWarning, stacklevel=5)
         return priors / priors.sum()
@@ -232,7 +246,7 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
     def _check_determined(self) -> None:
         check_is_fitted(self, "classes_")
         if self._undetermined:
-            raise LinAlgError(self._undetermined)
+            raise UndeterminedError(self._undetermined)
 
 
 def _codes_among(classes: NDArray[Any], y: NDArray[Any], weights: Floats) -> Indices:

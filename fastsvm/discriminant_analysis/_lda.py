@@ -4,13 +4,13 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastsvm._common.arrays import Floats, row_blocks
 from fastsvm._estimator.base import public
-from fastsvm._estimator.inputs import check_X
+from fastsvm._estimator.inputs import apply_to_rows
 from fastsvm._estimator.linear import LinearClassifier
 from fastsvm._solvers.covariance import shrunk, whiten, whiten_rows
 from fastsvm._solvers.moments import Layout, Moments, centred_rows
@@ -113,8 +113,14 @@ class LinearDiscriminantAnalysis(
     def transform(self, X: Any) -> Floats:
         """Project rows onto the axes that best separate the classes."""
         self._check_determined()
-        X, axes = check_X(self, X, accept_sparse=False), self.scalings_[:, : self._n_features_out]
-        return np.concatenate([(X[rows] - self.xbar_) @ axes for rows in row_blocks(*X.shape)])
+        axes, centre = self.scalings_[:, : self._n_features_out], self.xbar_
+        return apply_to_rows(
+            self,
+            X,
+            lambda X: np.concatenate([(X[rows] - centre) @ axes for rows in row_blocks(*X.shape)]),
+            lambda X: np.abs(X - centre) @ np.abs(axes),
+            accept_sparse=False,
+        )
 
     def _keeps_covariance(self) -> bool:
         return self.store_covariance or self.solver != "svd"
@@ -123,13 +129,20 @@ class LinearDiscriminantAnalysis(
         wide = sample.X.shape[1] > max(np.count_nonzero(sample.weights), _ALWAYS_COVARIANCE)
         return "diagonal" if wide and not (self.shrinkage or self._needs_rows()) else "pooled"
 
-    def _derive(self, moments: Moments, sample: Sample | None) -> None:
-        most = min(len(self.classes_) - 1, moments.means.shape[1])
+    def _check_shapes(self, classes: NDArray[Any], sample: Sample) -> None:
+        self._most_components(len(classes), sample.X.shape[1])
+
+    def _most_components(self, n_classes: int, n_features: int) -> int:
+        most = min(n_classes - 1, n_features)
         if (self.n_components or 0) > most:
             raise ValueError(
                 "n_components cannot be larger than min(n_features, n_classes - 1), which is "
                 f"{most}; got {self.n_components}."
             )
+        return most
+
+    def _derive(self, moments: Moments, sample: Sample | None) -> None:
+        most = self._most_components(*moments.means.shape)
         basis = self._whitening_basis(moments, sample)
         seen = moments.counts > 0
         shares = self.priors_ * seen / (self.priors_ @ seen)

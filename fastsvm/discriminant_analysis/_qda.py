@@ -1,8 +1,9 @@
 """Quadratic discriminant analysis."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY
-from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,16 +11,33 @@ from scipy import linalg
 
 from fastsvm._common.arrays import Floats, row_blocks
 from fastsvm._estimator.base import public
-from fastsvm._estimator.inputs import check_X
+from fastsvm._estimator.inputs import apply_to_rows
 from fastsvm._estimator.linear import best_classes
 from fastsvm._solvers.covariance import full_rank_basis, shrunk
-from fastsvm._solvers.moments import Moments
+from fastsvm._solvers.moments import Moments, class_moments
 from fastsvm.discriminant_analysis._gaussian import (
     DOCS,
     GaussianClassifier,
     Sample,
     UndeterminedError,
 )
+
+
+class _OfEachBasis:
+    """A fitted attribute that is computed when first read, and kept outside the stored state."""
+
+    def __init__(self, compute: Callable[[Floats], Floats]) -> None:
+        self._compute = compute
+        self._kept: WeakKeyDictionary[Any, tuple[Floats, list[Floats]]] = WeakKeyDictionary()
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        model._check_determined()
+        kept = self._kept.get(model)
+        if kept is None or kept[0] is not model._bases:
+            kept = self._kept[model] = model._bases, list(map(self._compute, model._bases))
+        return kept[1]
 
 
 @public(**DOCS)
@@ -77,10 +95,19 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     covariance_estimator: Any = None
     unbiased: bool = False
 
+    rotations_ = _OfEachBasis(lambda basis: linalg.svd(basis)[0][:, ::-1].copy())
+    scalings_ = _OfEachBasis(lambda basis: linalg.svdvals(basis)[::-1] ** -2.0)
+
     def decision_function(self, X: Any) -> Floats:
         """Return δₖ for each row and class; for two classes, the log-odds of ``classes_[1]``."""
         self._check_determined()
-        X = check_X(self, X, accept_sparse=False)
+        distances = apply_to_rows(self, X, self._distances, self._distances, accept_sparse=False)
+        log_volumes = np.log(np.diagonal(self._bases, axis1=1, axis2=2)).sum(axis=1)
+        scores = self._log_priors() + log_volumes - distances / 2
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def _distances(self, X: Floats) -> Floats:
+        """Return each row's squared Mahalanobis distance from each class."""
         distances = np.empty((len(X), len(self.classes_)))
         for rows in row_blocks(*X.shape):
             for k, (mean, basis) in enumerate(zip(self.means_, self._bases, strict=True)):
@@ -88,24 +115,24 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
                 centred = np.subtract(X[rows], mean, order="C").T
                 white = linalg.blas.dtrmm(1.0, basis.T, centred, lower=True, overwrite_b=True)
                 distances[rows, k] = np.einsum("ij,ij->j", white, white)
-        log_volumes = np.log(np.diagonal(self._bases, axis1=1, axis2=2)).sum(axis=1)
-        scores = self._log_priors() + log_volumes - distances / 2
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return distances
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class for each row of `X`."""
         scores = self.decision_function(X)
         return best_classes(self.classes_, scores)
 
-    @cached_property
-    def rotations_(self) -> list[Floats]:
-        self._check_determined()
-        return [linalg.svd(basis)[0][:, ::-1].copy() for basis in self._bases]
-
-    @cached_property
-    def scalings_(self) -> list[Floats]:
-        self._check_determined()
-        return [linalg.svdvals(basis)[::-1] ** -2.0 for basis in self._bases]
+    def _check_shapes(self, classes: NDArray[Any], sample: Sample) -> None:
+        if self.reg_param or self.shrinkage or self._needs_rows():
+            return
+        X, codes, weights = sample.X, sample.codes, sample.weights
+        for k, n_rows in enumerate(np.bincount(codes[weights > 0])):
+            if 0 < n_rows <= X.shape[1]:
+                label = classes.tolist()[k]
+                own = class_moments(X, np.zeros_like(codes), weights * (codes == k), 1, "diagonal")
+                own.check_range(underflow=True)
+                self._divisor(own.counts[0], 1, f"class {label!r}")
+                raise UndeterminedError(_singular(label, own.scatter))
 
     def _derive(self, moments: Moments, sample: Sample | None) -> None:
         from_rows = sample is not None and self._needs_rows()
@@ -122,7 +149,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
                 covariance = np.eye(len(scatter))  # Any will do: the class has probability 0.
             basis = full_rank_basis(covariance, tol)
             if basis is None:
-                raise UndeterminedError(_singular(label, covariance))
+                raise UndeterminedError(_singular(label, covariance.diagonal()))
             bases[k] = basis
             if self.store_covariance:
                 covariances.append(covariance)
@@ -131,10 +158,10 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
             self.covariance_ = covariances
 
 
-def _singular(label: Any, covariance: Floats) -> str:
-    constant = np.flatnonzero(covariance.diagonal() == 0)
+def _singular(label: Any, variances: Floats) -> str:
+    constant = np.flatnonzero(variances == 0)
     cause = "its features are collinear, or it has no more rows than features"
-    if len(constant) == len(covariance):
+    if len(constant) == len(variances):
         cause = "it has only 1 sample, or copies of one"
     elif len(constant):
         cause = f"feature {constant[0]} is constant in it"

@@ -16,7 +16,7 @@ from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier
-from fastsvm._solvers.covariance import whiten
+from fastsvm._solvers.least_squares import Design, solve_normal_equations
 from fastsvm._solvers.moments import Moments, centred_rows, class_moments, shift_full_columns
 
 # Up to this many features the d × d scatter is cheap, whatever the rows are like.
@@ -84,27 +84,26 @@ class LeastSquaresClassifier(LinearClassifier):
             self.classes_, self.coef_ = labels.classes, np.zeros((1, d))
             self.intercept_ = np.sign(np.diff(labels.class_weight))
         elif d <= _ALWAYS_SCATTER or d * d <= X.size:
-            moments = class_moments(X, labels.codes, labels.weights, len(labels.classes), "pooled")
-            self._fit_moments(labels.classes, moments)
+            self._fit_tall(X, labels)
         else:
             self._fit_wide(X, labels)
         return self
 
-    def _fit_moments(self, classes: NDArray[Any], moments: Moments) -> None:
+    def _fit_tall(self, X: Matrix, labels: Labels) -> None:
         """Solve the normal equations from pooled moments."""
+        classes, weights = labels.classes, labels.weights
+        moments = class_moments(X, labels.codes, weights, len(classes), "pooled")
         moments.check_range(underflow=not self.alpha)
         counts, means = moments.counts, moments.means
         # Differences from one mean keep a constant feature exactly 0.
         first = means[counts.argmax()]
         centre = (first + counts @ (means - first) / counts.sum()) * self.fit_intercept
         sums = counts[:, None] * (means - centre)
-        gram = moments.scatter + (means - centre).T @ sums
-        gram.flat[:: len(gram) + 1] += self.alpha
-        split = whiten(gram, 0)
-        coef = split.basis @ (split.basis.T @ (sums.T @ _targets(len(classes))))
-        if split.null.size:
-            null = linalg.qr(split.null, mode="economic")[0]
-            coef -= null @ (null.T @ coef)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = moments.scatter + (means - centre).T @ sums
+        Moments(counts, means, gram).check_range(underflow=False)
+        design = Design(X, weights, centre, float(self.alpha))
+        coef = solve_normal_equations(design, gram, sums.T @ _targets(len(classes)))
         self._store(classes, counts, coef, centre)
 
     def _fit_wide(self, X: Matrix, labels: Labels) -> None:
@@ -123,6 +122,9 @@ class LeastSquaresClassifier(LinearClassifier):
             coef = _ridge_by_lsqr(rows, squares, targets, self.alpha)
         else:
             rows = centred_rows(X, np.zeros_like(codes), weights, centre[None])
+            if self.fit_intercept:  # The rounding of a far centre would pass for a direction.
+                roots = np.sqrt(weights / weights.sum())
+                rows -= np.outer(roots, roots @ rows)
             coef = _ridge_by_svd(rows, targets, self.alpha)
         counts = np.bincount(codes, weights, n_classes).astype(np.float64)
         self._store(labels.classes, counts, coef, centre)

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from fastsvm._common import arguments as rule
-from fastsvm._common.arrays import Floats, Matrix, dense
+from fastsvm._common.arrays import Floats, Matrix
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import certify, controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
-from fastsvm._estimator.linear import LinearClassifier, SoftmaxMixin, SparseCoefMixin
+from fastsvm._estimator.linear import LinearClassifier, SoftmaxMixin, SparseCoefMixin, warm_models
 from fastsvm._solvers.logistic.loss import Rows, Shard
 from fastsvm._solvers.logistic.objective import Problem
 from fastsvm._solvers.logistic.solve import solve
@@ -171,14 +171,14 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
 
     def _warm_solution(self, classes: NDArray[Any]) -> tuple[Floats, Floats] | None:
         """Return the last solution, if it was asked for and suits the present problem."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+        models, n_scores = warm_models(self), len(classes) if len(classes) > 2 else 1
+        same_classes = np.array_equal(classes, getattr(self, "classes_", classes))
+        if models is None or len(models) != n_scores or not same_classes:
             return None
-        coef = dense(self.coef_)
-        if coef.shape[1] != self.n_features_in_ or not np.array_equal(classes, self.classes_):
-            return None
-        if self._intercept_is_feature():
-            coef = np.column_stack([coef, self.intercept_ / self.intercept_scaling])
-        return coef, self.intercept_
+        if not self._intercept_is_feature():
+            return models[:, :-1], models[:, -1]
+        models[:, -1] /= self.intercept_scaling
+        return models, np.zeros(n_scores)
 
     def _fit_rows(
         self, rows: Rows, classes: NDArray[Any], class_totals: Floats, control: Control

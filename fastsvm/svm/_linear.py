@@ -20,12 +20,12 @@ from fastsvm._common.arguments import (
     real,
     seed_of,
 )
-from fastsvm._common.arrays import Floats, Labels, Matrix, dense
+from fastsvm._common.arrays import Floats, Labels, Matrix
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import Estimator, atomic, public, wants_probability
 from fastsvm._estimator.certify import certify, controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
-from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin, linear_scores
+from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin, linear_scores, warm_models
 from fastsvm._solvers.linear.problem import (
     FREE,
     LARGEST_MAGNITUDE,
@@ -125,14 +125,12 @@ class _LinearSVM(Estimator):
     def _start(self, X: Matrix, problem: Problem) -> Solution:
         """Return the cold start, or what fits this problem of the last solution."""
         start = problem.cold_start(X.shape[1], keep_duals=self.warm_start)
-        if not self.warm_start or not hasattr(self, "coef_") or problem.is_constant():
+        models = warm_models(self)
+        if models is None or problem.is_constant():
             return start
-        coef = np.atleast_2d(dense(self.coef_))
-        intercept = np.broadcast_to(self.intercept_ if self.fit_intercept else 0.0, len(coef))
-        models = np.column_stack([coef, intercept])
         if problem.crammer_singer and len(models) == 1:
             models = np.vstack([-models, models]) / 2
-        if models.shape == start.models.shape:
+        if models.shape == start.models.shape and problem.is_fair_start(X, models):
             start.models[:] = models
             shares = np.asarray(getattr(self, "_dual_shares", None))
             if start.duals is not None and shares.shape == start.duals.shape:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 
 from fastsvm._common.arrays import Floats, Indices, Matrix, project
+from fastsvm._estimator.inputs import LARGEST_RESULT
 from fastsvm._solvers.calibration import N_FOLDS, fit_sigmoids, stratified_folds
 from fastsvm._solvers.linear.problem import Problem, Solution
 
@@ -59,7 +60,8 @@ def fit_score_sigmoids(scores: Floats, codes: Indices, weights: Floats) -> Float
 
 def log_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
     """Return the logarithms of the sigmoids 1 / (1 + exp(A·score + B)), scaled to sum to 1."""
-    logits = -(A * scores + B)
+    with np.errstate(over="ignore"):
+        logits = np.clip(-(A * scores + B), -LARGEST_RESULT, LARGEST_RESULT)
     if logits.ndim == 1:
         return log_expit(np.column_stack([-logits, logits]))
     return log_softmax(log_expit(logits), axis=1)

@@ -1,6 +1,7 @@
 """What every estimator promises, tested on the four NumPy models."""
 
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.covariance import OAS
 from sklearn.datasets import load_iris
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_html_repr, get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import blobs, public_data
 
@@ -21,6 +23,7 @@ from fastsvm import (
     LeastSquaresClassifier,
     LinearDiscriminantAnalysis,
     LinearSVC,
+    LinearSVR,
     LogisticRegression,
     QuadraticDiscriminantAnalysis,
 )
@@ -226,6 +229,117 @@ def test_pickles_name_only_the_public_class(model):
 
 @every_model
 def test_every_argument_is_checked(model):
-    for name in model.get_params():
+    for name in model.get_params(deep=False):
         with pytest.raises(ValueError, match=f"'{name}' parameter .* Got 'nonsense'"):
             clone(model).set_params(**{name: "nonsense"}).fit(*blobs())
+
+
+def outcome(method, rows):
+    try:
+        return method(rows)[-1]
+    except ValueError as error:
+        assert "is too large for this" in str(error)
+        return None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("model", [*MODELS, LinearSVC(probability=True), LinearSVR()], ids=str)
+def test_a_huge_row_has_one_outcome_and_never_nan(model, k):
+    X, y = blobs(90, k, d=4, sep=1)
+    model = clone(model).fit(X / 10, y)
+    names = "predict", "decision_function", "predict_proba", "predict_log_proba", "transform"
+    forms = [np.asarray, np.asfortranarray, sp.csr_array][: 2 + get_tags(model).input_tags.sparse]
+    for method in (getattr(model, name) for name in names if hasattr(model, name)):
+        refusals = []
+        for size in (1e100, 1e200, 1e298, 1e308):
+            for row in size * np.array([[1, 0, 0, 0], [1, 1, -1, -1], [1, -1, 1, -1]]):
+                first, *rest = (
+                    outcome(method, f(np.r_[X[:n], [row]])) for f in forms for n in (0, 40)
+                )
+                refusals.append(first is None)
+                assert all((other is None) == (first is None) for other in rest)
+                if first is not None:
+                    assert np.isfinite(first).all()
+                    assert_allclose(rest, [first] * len(rest), rtol=1e-9)
+        assert not any(refusals[:3]) and all(refusals[-3:])
+
+
+def test_huge_terms_that_cancel_are_refused_in_any_order():
+    model = LogisticRegression().fit(*blobs(d=4))
+    model.coef_[:] = 1
+    for row in ([1, -1, 1, -1], [1, 1, -1, -1]):
+        with pytest.raises(ValueError, match=r"Row 0 of X, with a cell of magnitude 1e\+308"):
+            model.predict(sp.csr_array([row]) * 1e308)
+
+
+@pytest.mark.parametrize("model", [*MODELS, LinearSVC(), LinearSVR()], ids=str)
+def test_display_and_reading_attributes_change_nothing(model):
+    model = clone(model).fit(*blobs(k=3))
+    stored = pickle.dumps(model)
+    estimator_html_repr(model)
+    assert [getattr(model, name, None) for name in dir(model) if name.endswith("_")]
+    assert pickle.dumps(model) == stored
+
+
+@pytest.mark.parametrize("kind", [LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis])
+def test_a_model_with_too_few_rows_can_be_displayed(kind):
+    model = kind().partial_fit([[0.0], [1.0]], [0, 1], classes=[0, 1])
+    assert kind.__name__ in estimator_html_repr(model)
+    assert not hasattr(model, "scalings_")
+
+
+def test_lazy_axes_follow_a_refit():
+    X, y = blobs()
+    model = QuadraticDiscriminantAnalysis()
+    before = model.fit(X, y).scalings_
+    assert model.scalings_ is before
+    assert_allclose(model.fit(2 * X, y).scalings_, 4 * np.array(before))
+
+
+@pytest.mark.parametrize(
+    ("model", "k", "d", "message"),
+    [
+        (QuadraticDiscriminantAnalysis(), 2, 2500, "no more rows than features"),
+        (QuadraticDiscriminantAnalysis(reg_param=0.1, priors=[1]), 2, 2500, "priors has 1"),
+        (LinearDiscriminantAnalysis(shrinkage=0.1, n_components=2), 2, 2500, "n_components"),
+        (LogisticRegression(), 3100, 100_000, "310,003,100 variables"),
+    ],
+    ids=str,
+)
+def test_what_the_shapes_decide_is_refused_before_the_allocation(model, k, d, message):
+    X, y = (
+        blobs(30, k, d) if k == 2 else (sp.eye_array(2 * k, d, format="csr"), np.arange(2 * k) % k)
+    )
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            model.fit(X, y)
+        assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(), LogisticRegression(l1_ratio=1), LinearSVC(dual=False)], ids=str
+)
+def test_a_warm_start_takes_coefficients_set_by_hand(model, k):
+    X, y = blobs(k=k, sep=1)
+    best = clone(model).set_params(tol=1e-8).fit(X, y)
+
+    def started(**attributes):
+        warm = clone(model).set_params(warm_start=True)
+        vars(warm).update(attributes)
+        return warm.fit(X, y)
+
+    assert started(coef_=best.coef_.tolist(), intercept_=best.intercept_.tolist()).n_iter_ == 0
+    for attributes in (
+        {"coef_": best.coef_},
+        {"coef_": best.coef_[0].round().astype(int), "intercept_": 1},
+        {"coef_": best.coef_, "intercept_": np.zeros(7)},
+        {"coef_": best.coef_ * np.nan},
+        {"coef_": best.coef_ * 1e30},
+        {"coef_": best.coef_ * 1e300},
+    ):
+        assert_allclose(started(**attributes).objective_, best.objective_, rtol=1e-4)

@@ -60,3 +60,57 @@ def test_running_out_of_iterations_warns(monkeypatch):
     X = sp.hstack([sp.diags(np.geomspace(1, 1e5, 1100)), np.ones((1100, 1))])
     with pytest.warns(ConvergenceWarning, match="raise alpha"):
         LeastSquaresClassifier().fit(X, np.arange(1100) % 2)
+
+
+def offset_rows():
+    X, y = blobs(300, k=4, d=20)
+    return X + 1e7, y
+
+
+def near_twins():
+    """The classes show only in the difference of two features."""
+    X, y = blobs(300, k=4, d=4, sep=0)
+    return np.c_[X, X[:, 0] + 1e-9 * y, X[:, 1] + 1e-5 * (y == 1), X[:, 2] - X[:, 3]], y
+
+
+def powers():
+    x = np.linspace(0, 1, 300)
+    return np.vander(x, 14), (x * 16).astype(int) % 4
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("rows", [offset_rows, near_twins, powers])
+def test_ill_conditioned_rows_leave_the_residual_of_lstsq(rows, container, fit_intercept):
+    X, y = rows()
+    centred, targets = (A - fit_intercept * A.mean(axis=0) for A in (X, np.eye(4)[y]))
+    best = np.linalg.norm(centred @ np.linalg.lstsq(centred, targets)[0] - targets)
+    model = LeastSquaresClassifier(fit_intercept=fit_intercept).fit(container(X), y)
+    assert np.linalg.norm(model.decision_function(X) - np.eye(4)[y]) == pytest.approx(best, 1e-6)
+
+
+def test_the_rounding_of_a_far_collinear_feature_is_not_fitted():
+    X, y = blobs(300, k=3)
+    X = np.c_[X, X[:, 0] + X[:, 1]]
+    near, far = (LeastSquaresClassifier().fit(X + offset, y) for offset in (0, 1e7))
+    assert_allclose(far.decision_function(X + 1e7), near.decision_function(X), atol=1e-6)
+
+
+def test_shortening_the_solution_keeps_the_fit_whatever_the_units():
+    X, y = blobs(60, k=3)
+    wild = np.c_[X, X[:, 0] / 3] * [1e8, 1e-8, 1, 1e8]
+    expected = LeastSquaresClassifier().fit(X, y).decision_function(X)
+    found = LeastSquaresClassifier().fit(wild, y).decision_function(wild)
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_an_offset_leaves_the_shortest_wide_solution_alone():
+    X, y = blobs(20, k=3, d=1100)
+    near, far = (LeastSquaresClassifier().fit(X + offset, y).coef_ for offset in (0, 1e7))
+    assert_allclose(far, near, atol=1e-8)
+
+
+def test_a_constant_whose_square_overflows_is_refused_without_an_intercept():
+    X, y = blobs()
+    with pytest.raises(ValueError, match=r"Feature 3, .* too large"):
+        LeastSquaresClassifier(fit_intercept=False).fit(np.c_[X, np.full(60, 1e200)], y)

@@ -16,6 +16,7 @@ from support import blobs
 
 from fastsvm import LogisticRegression
 from fastsvm._common.control import Control
+from fastsvm._solvers.logistic import lbfgs
 from fastsvm._solvers.logistic.loss import Shard
 
 
@@ -268,3 +269,21 @@ def test_sums_over_shards_give_the_model_of_all_rows(container):
     model.n_features_in_ = 4
     model._fit_rows(Summed(), np.arange(3), np.bincount(y, weights), Control())
     assert_allclose(model.coef_, LogisticRegression(tol=1e-10).fit(X, y, weights).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize(("n", "m"), [(10, 30), (500 * 72_001, 27), (300_000_000, 1)])
+def test_the_work_array_of_lbfgsb_stays_within_a_c_int(n, m):
+    assert lbfgs.most_corrections(n) == m
+
+
+def test_lbfgsb_is_given_no_more_corrections_than_it_can_index(monkeypatch):
+    given, minimize = [], lbfgs.optimize.minimize
+
+    def spy(*arguments, options, **others):
+        given.append(options["maxcor"])
+        return minimize(*arguments, options=options, **others)
+
+    monkeypatch.setattr(lbfgs, "most_corrections", lambda n: 2)
+    monkeypatch.setattr(lbfgs.optimize, "minimize", spy)
+    assert LogisticRegression().fit(*blobs()).converged_
+    assert set(given) == {2}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.arrays import Floats, Indices, Matrix, project
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
 
@@ -15,6 +15,9 @@ from fastsvm._core import solvers
 FREE = math.inf
 # The solvers square products of a feature, a target and a cost, which must stay finite.
 LARGEST_MAGNITUDE = 1e50
+# A start is judged on about this many rows, and dropped if its objective is this many times that of
+# zero weights: its rounding errors would stay in the residuals, which are updated step by step.
+_JUDGED_ROWS, _WORST_START = 128, 1e4
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,24 @@ class Problem:
         unknown = np.full(1 if self.crammer_singer else self.n_models, np.inf)
         counts = np.zeros(len(unknown), np.int64)
         return Solution(models, duals, unknown, unknown.copy(), counts, counts + Status.MAX_ITER)
+
+    def is_fair_start(self, X: Matrix, models: Floats) -> bool:
+        """Return whether `models` are not far worse than none, on a sample and one-vs-rest."""
+        step = X.shape[0] // _JUDGED_ROWS + 1
+        loss, rows = self.loss, np.arange(0, X.shape[0], step)
+        target = loss.target[rows, None]
+        if self.codes is not None:
+            target = np.where(self.codes[rows, None] == np.arange(self.n_models), 1.0, -1.0)
+
+        def total(values: Floats | float) -> float:
+            excess = 1 - target * values if loss.epsilon is None else np.abs(target - values)
+            return step * np.sum(loss.cost[rows, None] * excess.clip(0) ** (1 + loss.squared))
+
+        with np.errstate(all="ignore"):
+            weights = models[:, :-1]
+            penalty = np.abs(weights).sum() if self.l1 else np.sum(weights**2) / 2
+            objective = penalty + total(project(X[rows], weights) + models[:, -1])
+            return not len(rows) or bool(objective <= _WORST_START * total(0.0))
 
     def feasible(self, duals: Floats) -> Floats:
         """Return dual variables near `duals` that obey this problem's bounds."""

@@ -24,6 +24,17 @@ _WORKING_SET_PROGRESS = 0.1
 _SHORTEST_STEP = 1e-100
 
 
+def most_corrections(n: int) -> int:
+    """Return the most corrections m whose work array L-BFGS-B can index, with its C int."""
+    for m in range(_MOST_CORRECTIONS, 0, -1):
+        if 2 * m * n + 5 * n + 11 * m * m + 8 * m < 2**31:
+            return m
+    raise ValueError(
+        f"The model has {n:,} variables, and SciPy's L-BFGS-B can index about {2**31 // 7:,}. Use "
+        "fewer features or classes, or OneVsRestClassifier."
+    )
+
+
 class Round:
     """One run of L-BFGS-B, over variables z that here are the objective's own.
 
@@ -53,7 +64,9 @@ class Round:
         evaluation = self._objective.n_entries * self._objective.n_scores
         affordable = max(evaluation // _CORRECTION_COST, _FREE_ENTRIES) // len(self._origin)
         options = {
-            "maxcor": max(_FEWEST_CORRECTIONS, min(_MOST_CORRECTIONS, affordable)),
+            "maxcor": min(
+                max(_FEWEST_CORRECTIONS, affordable), most_corrections(len(self._origin))
+            ),
             "maxiter": max_iter,
             "maxfun": np.iinfo(np.int32).max,
             "maxls": 50,

@@ -38,6 +38,10 @@ class Problem:
     l1: float
     fit_intercept: bool
 
+    @property
+    def n_scores(self) -> int:
+        return len(self.class_totals) if len(self.class_totals) > 2 else 1
+
 
 @dataclass(frozen=True)
 class Point:
@@ -53,7 +57,7 @@ class Objective:
     def __init__(self, problem: Problem) -> None:
         self.problem, d = problem, problem.n_features
         self.total = float(problem.class_totals.sum())
-        self.n_scores = len(problem.class_totals) if len(problem.class_totals) > 2 else 1
+        self.n_scores = problem.n_scores
         self.n_entries = problem.rows.n_entries()
         # Bounds survive only a diagonal change of variables.
         full = not problem.l1 and (
@@ -91,7 +95,7 @@ class Objective:
         if self.n_scores > 1 and not self.problem.l1:
             coef = coef - coef.mean(axis=0)
         if self._apply is product:
-            scaled = linalg.solve_triangular(self._unit, coef.T)
+            scaled = linalg.solve_triangular(self._unit, coef.T, check_finite=False)
         else:
             scaled = coef.T / self._unit
         at_centre = (intercept + coef @ self._centre) * self.problem.fit_intercept

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control, Status
-from fastsvm._solvers.logistic.lbfgs import AdaptedRound, Round, SplitRound
+from fastsvm._solvers.logistic.lbfgs import AdaptedRound, Round, SplitRound, most_corrections
 from fastsvm._solvers.logistic.objective import Objective, Point, Problem
 
 # Measuring the Hessian costs about as much as _SHORTEST_ROUND + d / _FEATURES_AN_ITERATION
@@ -20,6 +20,9 @@ _SHORTEST_ROUND, _FEATURES_AN_ITERATION = 15, 32
 # under `tol`. A crushing penalty puts W = 0 within `tol`, and a faint one any W that separates the
 # classes, yet neither predicts like the optimum.
 _SMALL_FIRST_GAP, _SMALL_OBJECTIVE = 0.01, 0.1
+# A start with a higher mean objective is dropped: a cold one has at most log(classes), and the
+# way down a loss that is all but linear is long.
+_WORST_START = 100.0
 # It aims no lower than this of its own accord, since rounding would make that futile.
 _LOWEST_AIM = 1e-12
 # Changes of the objective below these are rounding. The absolute part comes from log(1 + tiny).
@@ -45,9 +48,16 @@ def solve(
     control: Control,
 ) -> Solution:
     """Minimise from `start`, an earlier solution's coefficients and intercepts, or from 0."""
+    if not problem.l1:  # Refuse before anything of that size is allocated.
+        most_corrections((problem.n_features + 1) * problem.n_scores)
     objective = Objective(problem)
-    point = objective.at(objective.cold_start() if start is None else objective.variables(*start))
-    share = min(1.0, point.gap / _SMALL_FIRST_GAP) if start is None else 1.0
+    with np.errstate(all="ignore"):
+        warm = None if start is None else objective.at(objective.variables(*start))
+    if warm is not None and warm.value <= _WORST_START:
+        point, share = warm, 1.0
+    else:
+        point = objective.at(objective.cold_start())
+        share = min(1.0, point.gap / _SMALL_FIRST_GAP)
     penalised = bool(problem.l1 or problem.l2)
 
     def finished(point: Point) -> bool:

@@ -1,0 +1,92 @@
+"""Solves  min ‖Aw − t‖² + alpha ‖w‖²  for weighted, centred rows A; the shortest w if many do.
+
+The normal equations square the condition number, so AᵀA is trusted only in the directions in which
+it is large. The others are measured again on the rows, until only their own rounding is left.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import linalg
+
+from fastsvm._common.arrays import Floats, Matrix, row_blocks
+from fastsvm._solvers.covariance import whiten
+
+# One measurement is trusted down to this share of its largest length. Trades the digits that
+# squaring loses against passes over the rows.
+_TRUSTED = 1e-3
+# Each pass gains at least the three digits above, and float64 has sixteen.
+_MOST_PASSES = 6
+# A direction is null if its length is within this many roundings, or one a row, of the features'.
+_FEWEST_ROUNDINGS = 64
+# A null direction is null only to rounding, so the step along it that shortens w is held within
+# this many times the targets' length. That binds only where the features' units lie far apart.
+_LONGEST_STEP = 1e8
+
+
+@dataclass(frozen=True)
+class Design:
+    """The rows A = √weights (X − centre), above √alpha I."""
+
+    X: Matrix
+    weights: Floats
+    centre: Floats
+    alpha: float
+
+    def measure(self, directions: Floats) -> tuple[Floats, Floats]:
+        """Return AᵀZ and ZᵀZ for Z = A @ directions."""
+        pulled = self.alpha * directions
+        inner, kept = directions.T @ pulled, np.flatnonzero(self.weights)
+        is_sparse = sp.issparse(self.X)
+        shift = self.centre * is_sparse  # What the blocks themselves are not centred by.
+        for block in row_blocks(len(kept), directions.shape[1 if is_sparse else 0]):
+            rows, weights = self.X[kept[block]], self.weights[kept[block], None]
+            rows = rows if is_sparse else rows - self.centre
+            lengths = rows @ directions - shift @ directions
+            weighted = weights * lengths
+            pulled += rows.T @ weighted - np.outer(shift, weighted.sum(axis=0))
+            inner += lengths.T @ weighted
+        return pulled, inner
+
+
+def solve_normal_equations(design: Design, gram: Floats, right: Floats) -> Floats:
+    """Return w for each column of `right` = Aᵀt. `gram`, which is overwritten, lacks alpha."""
+    gram.flat[:: len(gram) + 1] += design.alpha
+    split, length = whiten(gram, _TRUSTED), np.sqrt(design.weights.sum())
+    basis, null = split.basis, split.null
+    most_rank = np.count_nonzero(design.weights) - design.centre.any()
+    if null.size and (design.alpha or basis.shape[1] < most_rank):
+        # A feature's rounding is in proportion to its length before centring.
+        sizes = np.hypot(np.sqrt(gram.diagonal()), length * design.centre)
+        basis, null = _resolve(design, basis, null, np.where(gram.diagonal(), sizes, np.inf))
+    coef = basis @ (basis.T @ right)
+    if null.size:
+        for_each = np.sqrt(np.sum(coef**2) / coef.shape[1])
+        damping = for_each / (_LONGEST_STEP * length) or 1.0
+        q, r = linalg.qr(np.vstack([null, damping * np.eye(null.shape[1])]), mode="economic")
+        coef -= null @ linalg.solve_triangular(r, q[: len(coef)].T @ coef)
+    return coef
+
+
+def _resolve(design: Design, basis: Floats, rest: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """Extend `basis`, which A makes orthonormal, from `rest`. Also return what is left: null."""
+    varying = np.isfinite(sizes)
+    scale, rest = sizes[varying, None], rest.copy()
+    rest[varying] = linalg.qr(rest[varying] * scale, mode="economic")[0] / scale
+    roundings = max(int(np.count_nonzero(design.weights)), len(sizes), _FEWEST_ROUNDINGS)
+    noise = (roundings * np.finfo(np.float64).eps) ** 2
+    for _ in range(_MOST_PASSES):
+        pulled, inner = design.measure(rest)
+        overlap = basis.T @ pulled
+        rest -= basis @ overlap
+        if inner.trace() <= noise:
+            break
+        squares, vectors = linalg.eigh(inner - overlap.T @ overlap, driver="evd")
+        doubt = _TRUSTED**2 * max(squares[-1], np.sum(overlap**2))
+        rest, found = rest @ vectors, squares > max(noise, doubt)
+        basis = np.hstack([basis, rest[:, found] / np.sqrt(squares[found])])
+        rest = rest[:, ~found]
+        if doubt <= noise or not rest.size:
+            break
+    return basis, rest
