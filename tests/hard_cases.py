@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 
 import fastsvm
 
-MODULES = ["kernel_claims"]
+MODULES = ["kernel_claims", "linear_claims"]
 
 
 def claims_by_name():
