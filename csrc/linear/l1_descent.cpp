@@ -38,10 +38,12 @@ class L1Descent {
     threshold_ = worst_;
     // Scaling the dual point by 1 − worst opens a gap of about worst × the penalty.
     const double guess = worst_ * penalty_share_;
-    return guess < kFallPerCertificate * gap_ ? 0 : guess;
+    return guess < kFallPerCertificate * certified_.relative() ? 0 : guess;
   }
 
   Certificate certify() {
+    // A class that begins after the deadline reads the data once.
+    if (schedule.expired() && !moved_) return certified_;
     const double penalty = rebuild_excess();
     double value = 0;
     for (Index i = 0; i < length(beta_); ++i) {
@@ -67,9 +69,8 @@ class L1Descent {
       if (beta != 0) dual += beta * (loss_.target[i] - beta / (4 * loss_.cost[i]));
     }
     penalty_share_ = penalty > 0 ? penalty / (penalty + value) : 1;
-    const Certificate result{penalty + value, penalty + value - dual};
-    gap_ = result.relative();
-    return result;
+    moved_ = false;
+    return certified_ = {penalty + value, penalty + value - dual};
   }
 
  private:
@@ -136,6 +137,7 @@ class L1Descent {
       if (rise + dearer <= kEnoughFall * (dearer - pull * change)) break;
     }
     model_[j] = old + taken;
+    moved_ = true;
     return true;
   }
 
@@ -146,8 +148,10 @@ class L1Descent {
   const double intercept_price_;
   std::vector<double> excess_;  // 1 − target × decision value
   std::vector<double> beta_;
-  double penalty_share_ = 1, gap_ = 1;  // At the last certificate.
-  double worst_ = 0;                    // The largest violation of optimality in this sweep.
+  Certificate certified_{};
+  double penalty_share_ = 1;  // At the last certificate.
+  bool moved_ = true;         // Since then.
+  double worst_ = 0;          // The largest violation of optimality in this sweep.
   double threshold_ =
       kInfinity;  // A zero weight further than this from moving leaves the schedule.
 };

@@ -37,15 +37,14 @@ class Design:
     def measure(self, directions: Floats) -> tuple[Floats, Floats]:
         """Return AᵀZ and ZᵀZ for Z = A @ directions."""
         pulled = self.alpha * directions
-        inner, kept = directions.T @ pulled, np.flatnonzero(self.weights)
-        is_sparse = sp.issparse(self.X)
-        shift = self.centre * is_sparse  # What the blocks themselves are not centred by.
-        for block in row_blocks(len(kept), directions.shape[1 if is_sparse else 0]):
-            rows, weights = self.X[kept[block]], self.weights[kept[block], None]
-            rows = rows if is_sparse else rows - self.centre
-            lengths = rows @ directions - shift @ directions
-            weighted = weights * lengths
-            pulled += rows.T @ weighted - np.outer(shift, weighted.sum(axis=0))
+        inner, X, weights = directions.T @ pulled, self.X, self.weights
+        # Slicing sparse rows copies them, so their blocks are as tall as Z allows.
+        for block in row_blocks(len(weights), directions.shape[int(sp.issparse(X))]):
+            rows, weight = X[block], weights[block, None]
+            with np.errstate(over="ignore", invalid="ignore"):  # Rows of weight 0 may be wild.
+                lengths = np.where(weight > 0, rows @ directions - self.centre @ directions, 0)
+            weighted = weight * lengths
+            pulled += rows.T @ weighted - np.outer(self.centre, weighted.sum(axis=0))
             inner += lengths.T @ weighted
         return pulled, inner
 
@@ -64,8 +63,9 @@ def solve_normal_equations(design: Design, gram: Floats, right: Floats) -> Float
     if null.size:
         for_each = np.sqrt(np.sum(coef**2) / coef.shape[1])
         damping = for_each / (_LONGEST_STEP * length) or 1.0
-        q, r = linalg.qr(np.vstack([null, damping * np.eye(null.shape[1])]), mode="economic")
-        coef -= null @ linalg.solve_triangular(r, q[: len(coef)].T @ coef)
+        damped = np.vstack([null, damping * np.eye(null.shape[1])])
+        along, r = linalg.qr_multiply(damped, np.pad(coef.T, [(0, 0), (0, null.shape[1])]))
+        coef -= null @ linalg.solve_triangular(r, along.T)
     return coef
 
 
@@ -76,12 +76,14 @@ def _resolve(design: Design, basis: Floats, rest: Floats, sizes: Floats) -> tupl
     rest[varying] = linalg.qr(rest[varying] * scale, mode="economic")[0] / scale
     roundings = max(int(np.count_nonzero(design.weights)), len(sizes), _FEWEST_ROUNDINGS)
     noise = (roundings * np.finfo(np.float64).eps) ** 2
+    # Mostly they are all null, as with one-hot features, and one mixture of them shows it.
+    mixture = rest @ np.random.default_rng(0).normal(size=(rest.shape[1], 1))
+    if design.measure(mixture)[1].item() <= noise:
+        return basis, rest
     for _ in range(_MOST_PASSES):
         pulled, inner = design.measure(rest)
         overlap = basis.T @ pulled
         rest -= basis @ overlap
-        if inner.trace() <= noise:
-            break
         squares, vectors = linalg.eigh(inner - overlap.T @ overlap, driver="evd")
         doubt = _TRUSTED**2 * max(squares[-1], np.sum(overlap**2))
         rest, found = rest @ vectors, squares > max(noise, doubt)

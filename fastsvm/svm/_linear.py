@@ -126,11 +126,11 @@ class _LinearSVM(Estimator):
         """Return the cold start, or what fits this problem of the last solution."""
         start = problem.cold_start(X.shape[1], keep_duals=self.warm_start)
         models = warm_models(self)
-        if models is None or problem.is_constant():
+        if models is None:
             return start
         if problem.crammer_singer and len(models) == 1:
             models = np.vstack([-models, models]) / 2
-        if models.shape == start.models.shape and problem.is_fair_start(X, models):
+        if models.shape == start.models.shape and problem.is_fair_start(X, models, start.models):
             start.models[:] = models
             shares = np.asarray(getattr(self, "_dual_shares", None))
             if start.duals is not None and shares.shape == start.duals.shape:
@@ -234,7 +234,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             sigmoids, calibrated = None, True
             if self.probability:
                 folds = weighted_folds(labels.codes, weights, seed)
-                scores, calibrated = held_out_scores(X, problem, solution, folds, solver)
+                scores, calibrated = held_out_scores(X, problem, solution, folds, solver, control)
                 sigmoids = fit_score_sigmoids(scores, labels.codes, weights)
         self._store(labels.classes, solution, sigmoids)
         if self.converged_ and not calibrated:

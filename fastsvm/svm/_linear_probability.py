@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 
 from fastsvm._common.arrays import Floats, Indices, Matrix, project
+from fastsvm._common.control import Control
 from fastsvm._estimator.inputs import LARGEST_RESULT
 from fastsvm._solvers.calibration import N_FOLDS, fit_sigmoids, stratified_folds
 from fastsvm._solvers.linear.problem import Problem, Solution
@@ -18,10 +19,12 @@ def held_out_scores(
     full: Solution,
     folds: Indices,
     solve: Callable[[Problem, Solution], Solution],
+    control: Control,
 ) -> tuple[Floats, bool]:
     """Score each row by the model of the other folds. Also return whether all those converged.
 
-    A fold is held out by giving it no cost, so the training rows are not copied.
+    A fold is held out by giving it no cost, so the training rows are not copied. Folds that
+    the deadline leaves no time for are scored by the `full` model.
     """
 
     def scores_of(rows: Matrix, solution: Solution) -> Floats:
@@ -33,6 +36,8 @@ def held_out_scores(
         held = folds == fold
         if not held.any():
             continue
+        if control.expired():
+            return scores, False
         rest = replace(problem, loss=replace(problem.loss, cost=problem.loss.cost * ~held))
         start = rest.cold_start(X.shape[1])
         start.models[:] = full.models

@@ -287,3 +287,11 @@ def test_lbfgsb_is_given_no_more_corrections_than_it_can_index(monkeypatch):
     monkeypatch.setattr(lbfgs.optimize, "minimize", spy)
     assert LogisticRegression().fit(*blobs()).converged_
     assert set(given) == {2}
+
+
+@pytest.mark.parametrize("offset", [1e2, 1e6])
+def test_a_column_of_ones_serves_as_the_intercept_of_far_features(offset):
+    X, y = blobs(200, sep=1)
+    best = LogisticRegression(C=np.inf, tol=1e-8).fit(X, y)
+    model = LogisticRegression(C=np.inf, fit_intercept=False).fit(np.c_[X + offset, y >= 0], y)
+    np.testing.assert_allclose(model.objective_, best.objective_, rtol=1e-6)

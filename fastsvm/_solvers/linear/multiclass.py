@@ -127,7 +127,7 @@ class JointNewton(Newton):
         start: tuple[Floats, Floats],
         control: Control,
     ) -> None:
-        models, duals = start
+        models, duals = start[0] - start[0].mean(axis=0), start[1]
         self._shard = _JointShard(rows, codes, cost, np.ascontiguousarray(duals.T))
         ridge = np.ones_like(models)
         ridge[:, -1] = intercept_scaling**-2 if intercept_scaling else 0.0
@@ -154,6 +154,11 @@ class JointNewton(Newton):
         return self._shard.certify(self._variables)
 
     def _direction(self) -> Floats:
+        """The loss ignores what all classes share, so that stays 0, whatever the rounding."""
+        direction = self._newton_direction().reshape(self._shape)
+        return (direction - direction.mean(axis=0)).ravel()
+
+    def _newton_direction(self) -> Floats:
         if self._iterated:
             diagonal, product_with = self._shard.hessian_operator()
             ridge, sigma = self._ridge, self._sigma

@@ -36,6 +36,14 @@ class Loss:
         cap = np.where(self.cost > 0, np.inf, 0.0) if self.squared else self.cost
         return np.clip(beta, -cap, cap)
 
+    def total(self, values: Floats, rows: Indices | slice) -> float:
+        """Return the loss of these rows, given their decision values."""
+        target = self.target[rows]
+        excess = (
+            1 - target * values if self.epsilon is None else abs(target - values) - self.epsilon
+        )
+        return float(np.sum(self.cost[rows] * excess.clip(0) ** (1 + self.squared)))
+
     def best_constant(self) -> float:
         """Return an intercept with no loss at all if there is one, else a central target."""
         target = self.target[self.cost > 0]
@@ -61,16 +69,14 @@ class Problem:
 
     def loss_of(self, model: int) -> Loss:
         """Return the loss of one class against the rest."""
-        if self.codes is None or self.class_weight is None:
+        if self.codes is None:
             return self.loss
-        own = self.codes == model
-        cost = self.loss.cost * np.where(own, self.class_weight[model], 1.0)
+        own, factor = (
+            self.codes == model,
+            1 if self.class_weight is None else self.class_weight[model],
+        )
+        cost = self.loss.cost * np.where(own, factor, 1.0)
         return replace(self.loss, target=np.where(own, 1.0, -1.0), cost=cost)
-
-    def is_constant(self) -> bool:
-        """Return whether all rows have one target, so that a free intercept alone is optimal."""
-        is_single = self.intercept_scaling == FREE and self.n_models == 1
-        return is_single and not np.ptp(self.loss.target[self.loss.cost > 0])
 
     def cold_start(self, n_features: int, keep_duals: bool = False) -> "Solution":
         """Return zero weights. One-vs-rest keeps all classes' dual variables only on demand."""
@@ -86,23 +92,21 @@ class Problem:
         counts = np.zeros(len(unknown), np.int64)
         return Solution(models, duals, unknown, unknown.copy(), counts, counts + Status.MAX_ITER)
 
-    def is_fair_start(self, X: Matrix, models: Floats) -> bool:
-        """Return whether `models` are not far worse than none, on a sample and one-vs-rest."""
-        step = X.shape[0] // _JUDGED_ROWS + 1
-        loss, rows = self.loss, np.arange(0, X.shape[0], step)
-        target = loss.target[rows, None]
-        if self.codes is not None:
-            target = np.where(self.codes[rows, None] == np.arange(self.n_models), 1.0, -1.0)
+    @np.errstate(all="ignore")
+    def is_fair_start(self, X: Matrix, models: Floats, cold: Floats) -> bool:
+        """Return whether `models` are not far worse than the `cold` ones, judged one-vs-rest.
 
-        def total(values: Floats | float) -> float:
-            excess = 1 - target * values if loss.epsilon is None else np.abs(target - values)
-            return step * np.sum(loss.cost[rows, None] * excess.clip(0) ** (1 + loss.squared))
-
-        with np.errstate(all="ignore"):
-            weights = models[:, :-1]
-            penalty = np.abs(weights).sum() if self.l1 else np.sum(weights**2) / 2
-            objective = penalty + total(project(X[rows], weights) + models[:, -1])
-            return not len(rows) or bool(objective <= _WORST_START * total(0.0))
+        `X` may have no rows, which leaves their loss out.
+        """
+        step, weights = X.shape[0] // _JUDGED_ROWS + 1, models[:, :-1]
+        rows = np.arange(0, X.shape[0], step)
+        values = project(X[rows], weights) + models[:, -1]
+        objective, plain = np.abs(weights).sum() if self.l1 else np.sum(weights**2) / 2, 0.0
+        for k in range(self.n_models):
+            loss = self.loss_of(k)
+            objective += step * loss.total(values[:, k], rows)
+            plain += loss.total(cold[k, -1], slice(None))
+        return bool(objective < _WORST_START * plain)
 
     def feasible(self, duals: Floats) -> Floats:
         """Return dual variables near `duals` that obey this problem's bounds."""

@@ -152,6 +152,8 @@ def _full_factor(guess: Floats, ridge: float, offset: Floats) -> Floats:
     np.fill_diagonal(guess, np.where(diagonal > 0, diagonal, np.where(offset, offset**2, 1)))
     factor = linalg.cholesky(guess)
     if offset.any():
+        # The first such feature acts as the intercept, and the offset alone is its curvature.
+        factor[np.flatnonzero((diagonal == 0) & (offset != 0))[:1]] = 0
         # Adding the square of a large offset would round the scatter away.
         factor = np.linalg.qr(np.vstack([offset, factor]), mode="r")
     return linalg.lapack.dtrtri(factor)[0]

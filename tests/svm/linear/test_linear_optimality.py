@@ -155,3 +155,10 @@ def test_covtype_converges_with_the_hinge_loss(standardise, best):
         X /= X.std(axis=0)
     model = LinearSVC(loss="hinge").fit(X, y == 2)
     np.testing.assert_allclose(objectives(model, X, y == 2), best, rtol=1e-4)
+
+
+def test_two_class_crammer_singer_reports_the_objective_of_its_one_row_of_weights():
+    X, y = problem("crammer_singer", n=180)
+    X = X + 4e6
+    model = machine("crammer_singer", tol=1e-2).fit(X, y)
+    np.testing.assert_allclose(model.objective_, objectives(model, X, y), rtol=1e-8)

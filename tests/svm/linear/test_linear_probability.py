@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from support import blobs
 
 from fastsvm import LinearSVC
+from fastsvm.svm import _linear
 
 every_form = pytest.mark.parametrize("form", ["squared_hinge", "hinge", "l1", "crammer_singer"])
 
@@ -58,3 +59,13 @@ def test_probabilities_exist_only_on_demand():
     assert not hasattr(model, "predict_proba")
     with pytest.raises(NotFittedError, match="probability=False"):
         model.set_params(probability=True).predict_proba(X)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_no_fold_begins_after_the_deadline(monkeypatch):
+    calls, solve = [], _linear.solve
+    monkeypatch.setattr(_linear, "solve", lambda *given: calls.append(given) or solve(*given))
+    X, y = blobs(k=3)
+    model = LinearSVC(probability=True, max_time=1e-9).fit(X, y)
+    assert len(calls) == 1
+    np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)

@@ -149,3 +149,10 @@ def test_newton_over_several_shards_finds_the_optimum_of_all_rows(form, make):
     outcome = newton.run(Options(1e-9, 1000))
     assert outcome.gap <= 1e-9
     np.testing.assert_allclose(outcome.objective, whole.objective_[0], rtol=2e-9)
+
+
+@pytest.mark.parametrize("dual", [True, False])
+def test_a_warm_start_reaches_an_optimum_without_any_loss(dual):
+    X, y = problem("epsilon")
+    model = machine("epsilon", warm_start=True, dual=dual).fit(X, y)
+    assert model.set_params(epsilon=100).fit(X, y).objective_ == 0
