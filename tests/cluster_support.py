@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import time
 import uuid
 
 import dask.array as da
@@ -37,6 +38,14 @@ def local_cluster(processes=True, **scheduler):
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False, **scheduler},
         silence_logs=logging.CRITICAL,
     )
+
+
+def eventually(condition):
+    """Wait for what the cluster does in its own time."""
+    end = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.02)
 
 
 def chunked(values, sizes, known=True):

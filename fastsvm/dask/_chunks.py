@@ -3,7 +3,7 @@
 import sys
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import dask
@@ -99,6 +99,7 @@ class Chunk:
     y: NDArray[Any]
     weights: Floats
     rows: Indices  # Their positions among the `size`.
+    seen: NDArray[Any]  # The distinct labels, with a weight or not.
 
     @classmethod
     def checked(cls, estimator: type, X: Any, y: Any, weights: Any) -> Self:
@@ -109,17 +110,18 @@ class Chunk:
                     f"A chunk of X has {size} rows, but that of {name} has {len(values)}. Call "
                     "compute_chunk_sizes() on both, so that they can be aligned."
                 )
-        if not size or (weights is not None and not np.any(weights)):
-            return cls(size, np.empty((0, X.shape[1])), y[:0], np.empty(0), np.arange(0))
+        if not size:
+            return cls(size, np.empty((0, X.shape[1])), y, np.empty(0), np.arange(0), y)
         model = estimator()
         X, y = check_X_y(model, X, y, accept_sparse=get_tags(model).input_tags.sparse and "csr")
         if y.dtype.kind not in "iub":
             check_classification_targets(y)
-        weights = check_weights(weights, size)
-        rows = np.flatnonzero(weights)
+        weightless = weights is not None and not np.any(weights)
+        weights = np.zeros(size) if weightless else check_weights(weights, size)
+        rows, seen = np.flatnonzero(weights), np.unique(y)
         if len(rows) < size:
             X, y, weights = X[rows], y[rows], weights[rows]
-        return cls(size, X, y, weights, rows)
+        return cls(size, X, y, weights, rows, seen)
 
     def checksum(self) -> int:
         X, total = self.X, 0
@@ -155,26 +157,39 @@ class Census:
 
     size: int
     n_features: int
-    labels: NDArray[Any]  # Sorted; only those with a positive weight.
+    labels: NDArray[Any]  # Sorted; only those with a positive weight, unless `keep_pair`.
     totals: Floats  # Each label's weight.
     counts: Indices  # Its rows.
+    seen: NDArray[Any]  # The labels with a weight or not.
+    keep_pair: bool = False
 
     @classmethod
     def of(cls, chunk: Chunk) -> Self:
         labels, codes, counts = np.unique(chunk.y, return_inverse=True, return_counts=True)
         totals = np.bincount(codes, chunk.weights, len(labels))
-        return cls(chunk.size, chunk.X.shape[1], labels, totals.astype(np.float64), counts)
+        return cls(
+            chunk.size, chunk.X.shape[1], labels, totals.astype(np.float64), counts, chunk.seen
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         size = sum(part.size for part in parts)
-        parts = [part for part in parts if len(part.labels)] or parts[:1]
+        parts = [part for part in parts if part.size] or parts[:1]
         if len(widths := sorted({part.n_features for part in parts})) > 1:
             raise ValueError(f"The chunks of X differ in their numbers of features: {widths}.")
         labels, codes = np.unique(np.concatenate([p.labels for p in parts]), return_inverse=True)
         totals = np.bincount(codes, np.concatenate([p.totals for p in parts]), len(labels))
         counts = np.bincount(codes, np.concatenate([p.counts for p in parts]), len(labels))
-        return cls(size, widths[0], labels, totals.astype(np.float64), counts.astype(np.int64))
+        seen = np.unique(np.concatenate([part.seen for part in parts]))
+        return cls(size, widths[0], labels, totals.astype(np.float64), counts.astype(int), seen)
+
+    def keeping_pair(self) -> Self:
+        """Let one of only two classes stay without weight, as `encode_labels` can."""
+        census = replace(self, keep_pair=True)
+        if (len(self.seen), len(self.labels)) != (2, 1):
+            return census
+        own = self.seen == self.labels
+        return replace(census, labels=self.seen, totals=own * self.totals, counts=own * self.counts)
 
     def class_factors(self, class_weight: Any = None) -> Floats:
         """Check the labels as a local fit does, and return the factor on each one's weights."""
@@ -184,7 +199,7 @@ class Census:
             check_weights(0.0, 1)
         # Each label stands twice, as scikit-learn takes all-different labels for a regression's.
         twice = np.repeat(self.labels, 2), np.repeat(self.totals / 2, 2)
-        return encode_labels(*twice, class_weight).class_weight
+        return encode_labels(*twice, class_weight, keep_pair=self.keep_pair).class_weight
 
     def one_row_each(self, class_weight: Any) -> Labels:
         """Return the labels of a data set that has one row of weight 1 for each class."""

@@ -68,9 +68,10 @@ class _GaussianOnCluster(ProbabilitiesOnCluster, GaussianClassifier):
         compute = Cluster().compute
         chunks = Chunks(X, y, sample_weight, compute)
         [(census, moments)] = compute(lambda: _tree(chunks.map(_summarise, self._local)))
-        census.class_factors()
-        self._see_features(census)
-        self._fit_moments(census.labels, moments)
+        kept = census.keeping_pair()
+        kept.class_factors()
+        self._see_features(kept)
+        self._fit_moments(kept.labels, _among(kept.labels, census.labels, moments))
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -130,6 +130,7 @@ class LinearSVC(OnCluster, svm.LinearSVC):
         self._refuse("penalty", self.penalty != "l2", "Use 'l2', or LogisticRegression for L1.")
         self._refuse("probability", self.probability, "Use LogisticRegression.")
         with controlled(self) as control, self._shards(X, y, sample_weight, control) as shards:
+            shards.census = shards.census.keeping_pair()
             labels = shards.census.one_row_each(self.class_weight)
             problem = self._problem(labels, np.ones(len(labels.classes)))
             start = self._start(np.empty((0, self.n_features_in_)), problem)

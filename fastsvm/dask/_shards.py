@@ -166,9 +166,8 @@ class Shards:
 
     def __exit__(self, *exception: object) -> None:
         # A traceback may keep this object, and with it the workers' memory, for a long time.
-        self._cluster.cancel(list(self._loaded.values()))
-        for shard in list(self._seats):
-            self._unseat(shard)
+        seated = [future for seat in self._seats.values() for future in (seat.future, seat.keeper)]
+        self._cluster.cancel([*self._loaded.values(), *seated])
 
     def persevere(self, attempt: Callable[[], _Result]) -> _Result:
         """Call `attempt` until no shard is lost in it. It must open its service anew each time."""

@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from cluster_support import SPARSE, TIGHT, assert_same_optimum, both, chunked
+from cluster_support import SPARSE, TIGHT, assert_same_optimum, both, chunked, eventually
 from doc_examples import ROOT, run_docstrings, run_page
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -73,6 +73,24 @@ def test_a_large_chunk_may_move_to_another_worker(name, client):
     model, local = both(name)
     assert_same_optimum(model.fit(rows, y), local, X, y)
     assert model.score(rows, y) == local.score(X, y)
+
+
+@pytest.mark.parametrize("name", [name for name in TIGHT if name != "SVC"])
+@pytest.mark.parametrize("present", ["a", "b"])
+def test_if_one_of_two_classes_has_no_weight_the_other_is_predicted(name, present):
+    X, y = blobs()[0], np.repeat(["a", "b"], 30)
+    rows, everywhere = chunked(X, [15, 15, 0, 30]), np.r_[X, 1e3 * X, -1e3 * X]
+    model, local = both(name)
+    for estimator, data in ((model, rows), (local, X)):
+        with pytest.warns(UserWarning, match=f"no weight, so the model predicts '{present}'"):
+            estimator.fit(data, y, y == present)
+    assert model.classes_.tolist() == ["a", "b"]
+    assert_array_equal(model.predict(everywhere), present)
+    assert_allclose(model.decision_function(X), local.decision_function(X))
+    if name in SPARSE:
+        with pytest.warns(UserWarning, match=f"Class '{present}' has no weight"):
+            model.set_params(class_weight={present: 0}).fit(rows, y)
+        assert present not in model.predict(everywhere)
 
 
 def test_a_class_of_weight_zero_may_fill_a_shard():
@@ -170,6 +188,7 @@ X6, Y6 = blobs(6)
         ((chunked(X6 * [1, np.nan, 1], [3, 3]), Y6), "NaN"),
         ((chunked(X6, [3, 3]), X6[:, 0]), "Unknown label type"),
         ((chunked(X6, [3, 3]), 0 * Y6), "got 1 class"),
+        ((chunked(X6, [2, 2, 2]), np.arange(6) // 2, np.arange(6) < 2), "got 1 class"),
         ((chunked(X6, [3, 3]), Y6, -Y6), "must not be negative"),
         ((chunked(X6, [3, 3]), Y6, 0 * Y6), "zero for every row"),
         ((chunked(X6[:0], [0]), Y6[:0]), "0 samples"),
@@ -201,9 +220,7 @@ def test_each_worker_holds_its_share_of_the_rows_on_its_own_threads(client, monk
     X, y = blobs(100)
     fastsvm.dask.SVC(n_jobs=8).fit(chunked(X, [25] * 4), y)
     assert list(seen[-1].values()) == [[(50, 1)], [(50, 1)]]
-    assert not client.run_on_scheduler(
-        lambda dask_scheduler: [key for key, task in dask_scheduler.tasks.items() if task.actor]
-    )
+    eventually(lambda: not any(client.run(held).values()))
 
 
 @every_estimator

@@ -7,7 +7,15 @@ import time
 
 import distributed
 import pytest
-from cluster_support import SPARSE, TIGHT, assert_same_optimum, both, chunked, local_cluster
+from cluster_support import (
+    SPARSE,
+    TIGHT,
+    assert_same_optimum,
+    both,
+    chunked,
+    eventually,
+    local_cluster,
+)
 from distributed import Status
 from support import blobs
 
@@ -17,13 +25,6 @@ from fastsvm.dask._shards import Shards
 
 X, Y = blobs(120, sep=1)
 SIZES = [20] * 6
-
-
-def eventually(condition):
-    end = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.02)
 
 
 def before_first(monkeypatch, owner, name, action):
