@@ -16,6 +16,7 @@ struct PointSet {
 
   void assign(const Matrix& X, Span<const Index> rows, Team& team, Index kept = 0) {
     doubles.assign(X, rows, &team, kept);
+    doubles.require_fit();
     singles.assign(X, rows, &team, kept);
   }
   Index size() const { return doubles.size(); }

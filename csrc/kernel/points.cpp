@@ -129,11 +129,6 @@ void Points<T>::assign(const Matrix& X, Span<const Index> rows, Team* team, Inde
   bias_.extend(size_, kept);
   error_scales_.extend(size_, kept);
   X.visit([&](const auto& view) { copy(view, rows, team); });
-  if (sizeof(T) == sizeof(double) && !all_fit()) {
-    throw std::invalid_argument(
-        "The kernel overflows float64 on this input: X, gamma, coef0 or degree is too large. "
-        "Scale the features (StandardScaler) or lower those arguments.");
-  }
 }
 
 template <class T>
@@ -168,6 +163,14 @@ template <class T>
 bool Points<T>::all_fit() const {
   return std::all_of(error_scales().begin(), error_scales().end(),
                      [](double s) { return s < kInfinity; });
+}
+
+template <class T>
+void Points<T>::require_fit() const {
+  if (all_fit()) return;
+  throw std::invalid_argument(
+      "The kernel overflows float64 on this input: X, gamma, coef0 or degree is too large. "
+      "Scale the features (StandardScaler) or lower those arguments.");
 }
 
 template class Points<float>;

@@ -17,7 +17,6 @@ class Points {
   explicit Points(const Space& space) : space_(space) {}
 
   // Replaces all but the first `kept` points by these rows of X, using the team's threads if any.
-  // Throws invalid_argument if a row overflows the kernel in float64.
   void assign(const Matrix& X, Span<const Index> rows, Team* team, Index kept = 0);
 
   // Uses the rows where they are, unshifted, if a copy would be large and no more accurate. X must
@@ -38,6 +37,7 @@ class Points {
   // Space::error_scale of each row. Kernel values of a row with an infinite scale are meaningless.
   Span<const double> error_scales() const { return {error_scales_.data(), size_}; }
   bool all_fit() const;
+  void require_fit() const;  // Throws invalid_argument unless all do.
 
  private:
   template <class View>

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
-#include <stdexcept>
 #include <vector>
 
 #include "kernel/point_tiler.hpp"
@@ -12,61 +11,11 @@
 namespace fastsvm {
 namespace {
 
-constexpr Index kUndecided = -1;
 // The least work worth handing to another thread, and worth a float32 screening.
 constexpr double kTaskCycles = 100'000, kScreeningCycles = 100'000;
 // The most decisions that a thread holds. Only hundreds of classes make it take fewer rows at once.
 constexpr Index kMostDecisions = Index{1} << 22;
 constexpr Index kSourcesPerCheck = 64 * kTileRows;
-
-// Turns one row's decisions into its answer.
-class Ballot {
- public:
-  Ballot(const KernelModel& model, Answers answers)
-      : model_(model), answers_(answers), votes_(2 * model.classes()) {}
-
-  // A decision between classes a and b may be off by errors[a] + errors[b], if errors are given.
-  void cast(Index row, const double* decisions, const double* errors) {
-    const Index count = model_.decisions();
-    if (!errors && !std::all_of(decisions, decisions + count, is_finite)) {
-      throw std::invalid_argument("The kernel overflows float64 on X. Scale the features.");
-    }
-    if (answers_.decisions) {
-      std::copy_n(decisions, count, answers_.decisions + row * count);
-    } else {
-      answers_.winners[row] = winner(decisions, errors);
-    }
-  }
-
- private:
-  static bool is_finite(double value) { return std::isfinite(value); }
-
-  Index winner(const double* decision, const double* errors) {
-    const Index classes = model_.classes();
-    std::fill(votes_.begin(), votes_.end(), 0);
-    Index *sure = votes_.data(), *open = sure + classes;
-    for (Index a = 0; a < classes; ++a) {
-      Index sure_a = 0, open_a = 0;
-      for (Index b = a + 1; b < classes; ++b, ++decision) {
-        const double value = model_.orientation * *decision;
-        const double error = errors ? errors[a] + errors[b] : 0;
-        const bool first = value > error, second = value <= -error, neither = !(first | second);
-        sure_a += first, sure[b] += second;
-        open_a += neither, open[b] += neither;
-      }
-      sure[a] += sure_a, open[a] += open_a;
-    }
-    const Index best = std::max_element(sure, sure + classes) - sure;
-    for (Index c = 0; c < classes; ++c) {
-      if (c != best && sure[c] + open[c] + (c < best) > sure[best]) return kUndecided;
-    }
-    return best;
-  }
-
-  const KernelModel& model_;
-  const Answers answers_;
-  std::vector<Index> votes_;
-};
 
 std::vector<Index> every_row(const Matrix& X) {
   std::vector<Index> rows(X.rows);
@@ -164,6 +113,10 @@ class Evaluator {
         if (kBounded) bound_group(group);
       }
       for (Index lane = 0; lane < rows.size(); ++lane) {
+        if (!kBounded && points_.error_scales()[lane] == kInfinity) {
+          predict_directly(model_, shared_.X_, rows.slice(lane, 1), shared_.answers_);
+          continue;
+        }
         const double* errors = kBounded ? &errors_[lane * model_.classes()] : nullptr;
         ballot_.cast(rows[lane], &decisions_[lane * count], errors);
       }
@@ -219,17 +172,6 @@ class Evaluator {
   std::vector<double> masses_;
 };
 
-// Turns the measures of direct evaluation into kernel values, in place.
-void link_directly(const Space& space, Span<double> values) {
-  static constexpr double kNoBias[kTileLanes] = {};
-  simd::Link<double> link = space.link<double>();
-  if (space.by_distance()) link.scale /= -2;
-  for (Index first = 0; first < values.size(); first += kTileLanes) {
-    double* row = &values[first];
-    simd::tile_ops(0.0).link(link, row, kNoBias, kNoBias, {1, kTileLanes}, &row);
-  }
-}
-
 }  // namespace
 
 void predict(const KernelModel& model, const Matrix& X, Answers answers, const Limits& limits) {
@@ -244,38 +186,10 @@ void predict(const KernelModel& model, const Matrix& X, Answers answers, const L
       rows.erase(std::remove_if(rows.begin(), rows.end(), decided), rows.end());
     }
   }
-  if (!rows.empty()) Evaluator<double>(model, X, answers, team).run(rows);
-}
-
-void predict_directly(const KernelModel& model, const Matrix& X, Answers answers) {
-  std::vector<double> points;
-  points.reserve(X.rows * X.cols);
-  X.visit([&](const auto& view) {
-    for (Index i = 0; i < X.rows; ++i)
-      view.for_each(i, [&](Index, double x) { points.push_back(x); });
-  });
-  using simd::Measure;
-  const auto measure = simd::tile_ops(0.0).measure;
-  const Index count = model.support.rows;
-  std::vector<double> values(round_up(count, kTileLanes)), decisions;
-  Ballot ballot(model, answers);
-  for (Index i = 0; i < X.rows; ++i) {
-    std::fill(values.begin() + count, values.end(), 0.0);
-    measure(model.space.measure(), &points[i * X.cols], model.support.dense<double>().values, count,
-            X.cols, values.data());
-    link_directly(model.space, values);
-    decisions.assign(model.intercepts, model.intercepts + model.decisions());
-    for (Index group = 0; group < model.groups; ++group) {
-      const Index first = model.starts[group], size = model.starts[group + 1] - first;
-      for (Index o = 0; o < model.outputs(); ++o) {
-        double sum;
-        measure(Measure::kProduct, values.data() + first, model.coefficients + o * count + first, 1,
-                size, &sum);
-        decisions[model.decision(group, o)] += sum;
-      }
-    }
-    ballot.cast(i, decisions.data(), nullptr);
-  }
+  if (rows.empty()) return;
+  Evaluator<double> exact(model, X, answers, team);
+  if (exact.usable()) return exact.run(rows);
+  team.run(length(rows), [&](Index k, int) { predict_directly(model, X, {&rows[k], 1}, answers); });
 }
 
 }  // namespace fastsvm

@@ -2,22 +2,17 @@
 #pragma once
 
 #include "base/monitor.hpp"
-#include "kernel/model.hpp"
+#include "kernel/ballot.hpp"
 
 namespace fastsvm {
 
-// Where the answers go. Exactly one of the two is set.
-struct Answers {
-  double* decisions = nullptr;  // rows × model.decisions(), accurate to float64.
-  Index* winners = nullptr;     // The first class with the most votes by those decisions.
-};
-
 // Winners are screened in float32, and rows that its rounding bound leaves in doubt are redone.
-// Both functions throw invalid_argument if the kernel overflows.
+// Rows too large for the tiles go to predict_directly(), so a row has one outcome in any batch.
 void predict(const KernelModel& model, const Matrix& X, Answers answers, const Limits& limits);
 
-// For a few dense rows, and contiguous float64 support vectors. It prepares nothing, ignores the
-// space's frame and uses no threads.
-void predict_directly(const KernelModel& model, const Matrix& X, Answers answers);
+// For a few rows. It prepares nothing, ignores the space's frame and uses no threads. Dense support
+// vectors are contiguous float64. Throws invalid_argument if the kernel overflows.
+void predict_directly(const KernelModel& model, const Matrix& X, Span<const Index> rows,
+                      Answers answers);
 
 }  // namespace fastsvm

@@ -26,6 +26,7 @@ class FeatureKernel final : OwnedPoints, public PointKernel {
   FeatureKernel(const Space& frame, const Matrix& X, Span<const Index> rows, Team& team)
       : OwnedPoints(frame), PointKernel(points, points) {
     if (!points.doubles.borrow(X, rows, team)) points.doubles.assign(X, rows, &team);
+    points.doubles.require_fit();
     points.singles.assign(X, rows, &team);
   }
 
@@ -48,8 +49,8 @@ class GramKernel final : public Kernel {
  public:
   GramKernel(DenseView<Stored> gram, Span<const Index> rows)
       : gram_(gram), rows_(rows.begin(), rows.end()) {
-    // The values are exact. This only marks for re-evaluation the rows whose sums may have drifted.
-    constexpr double kDrift = 1e-12;
+    // The values are exact, so this is the rounding of their sums alone.
+    constexpr double kDrift = 40 * 0x1p-53;
     std::vector<double> diagonal;
     for (Index row : rows_) {
       diagonal.push_back(std::abs(gram_.row(row)[row * gram_.col_stride]));

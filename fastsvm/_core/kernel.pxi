@@ -118,7 +118,7 @@ cdef extern from "kernel/predict.hpp" namespace "fastsvm" nogil:
         Index* winners
 
     void predict(const KernelModel&, const Matrix&, Answers, Limits) except +
-    void predict_directly(const KernelModel&, const Matrix&, Answers) except +
+    void predict_directly(const KernelModel&, const Matrix&, IndexSpan, Answers) except +
 
 
 cdef int read_space(Space* space, function, frame, Loans loans) except -1:
@@ -283,10 +283,14 @@ def kernel_predict(expansion, X, out, frame, control):
     else:
         answers.winners = loans.out_indices(out, rows.rows)
     cdef Limits limits
-    if frame is None:
+    cdef vector[Index] every
+    if not hasattr(support, "indptr"):
         loans.reals(support, model.support.rows * model.support.cols)
+    if frame is None:
+        for k in range(rows.rows):
+            every.push_back(k)
         with nogil:
-            predict_directly(model, rows, answers)
+            predict_directly(model, rows, IndexSpan(every.data(), rows.rows), answers)
     else:
         limits = limits_of(control)
         with nogil:

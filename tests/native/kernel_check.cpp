@@ -185,9 +185,8 @@ void check_prediction(const Case& on) {
     predict(model, on.matrix(), answers[caller], with_threads(3));
   });
   model.support = on.table.matrix(false);
-  Matrix few = model.support;
-  few.rows = length(direct) / 3;
-  predict_directly(model, few, {direct.data(), nullptr});
+  const auto few = Span<const Index>(on.all).slice(0, length(direct) / 3);
+  predict_directly(model, on.matrix(), few, {direct.data(), nullptr});
 
   for (Index i : on.all) {
     int votes[3] = {};

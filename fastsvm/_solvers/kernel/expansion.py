@@ -127,12 +127,13 @@ class Expansion(NamedTuple):
             return self._evaluate(X, np.empty((X.shape[0], len(self.intercept))), 1.0, n_jobs)
         if self.weights is not None:
             X, weights = without_empty_columns(X, self.weights)
-            sums = dense(X @ weights.T)
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums = dense(X @ weights.T)
         elif len(self.support):
             sums = X @ by_pair(dense(self.dual_coef), self.sizes).T
         else:
             sums = np.zeros((X.shape[0], 1))
-        if not np.isfinite(sums).all():
+        if not (np.abs(sums) < 1e300).all():  # As in csrc/kernel/ballot.hpp.
             raise ValueError("The kernel overflows float64 on X. Scale the features.")
         return sums + self.intercept
 
