@@ -55,14 +55,14 @@ def _plain(model):
 def _kernel(model, data, centred):
     """Return the Gram matrix, and a bound on the float64 rounding of each of its entries."""
     X, d = data.X.astype(np.longdouble), data.X.shape[1]
-    gamma = gamma_of(model, X, data.weights)
+    gamma = gamma_of(model, X - X[data.weights.argmax(), 0], data.weights)
     about = X - np.median(X[data.weights > 0], axis=0)
     if model.kernel in ("rbf", "laplacian"):
         power = 2 if model.kernel == "rbf" else 1
         K = np.exp(-gamma * (np.abs(X[:, None] - X) ** power).sum(axis=2))
-        # Exponents come from norms about the centre, or directly for rows far from it.
-        norms = np.minimum(gamma * (np.abs(about) ** power).sum(axis=1), 4096)
-        return K, UNIT * K * (d + 40) * (1 + norms[:, None] + norms) + 1e-250
+        # Exponents come from norms about a centre amid the rows, or directly if it is far off.
+        norm = min(gamma * (np.ptp(X, axis=0) ** power).sum(), 4096)
+        return K, UNIT * K * (d + 40) * (1 + 2 * norm) + 1e-250
     X = about if centred and model.kernel == "linear" else X
     products, sizes = X @ X.T, np.abs(X) @ np.abs(X).T
     if model.kernel == "linear":
@@ -118,6 +118,7 @@ def check(model, data):
     beta, intercepts = _coefficients(model, data), model.intercept_.astype(np.longdouble)
     sums, noise = K @ beta, error @ np.abs(beta)
     if model.kernel == "linear" and not one_class:
+        noise += np.abs(beta.sum(axis=0)) * (np.ptp(data.X, axis=0) ** 2).sum()  # Σβ is rounded.
         intercepts = intercepts + dense(model.coef_) @ np.median(
             data.X[data.weights > 0], axis=0
         ).astype(np.longdouble)

@@ -236,7 +236,7 @@ def _classification(model, beta, sums, signs, weights, intercept):
     norm = beta @ sums
     objective = norm / 2 - (0 if by_nu else signs @ beta)
     off = max(rise - intercept, intercept - fall, 0.0)
-    dual = objective / C**2 if by_nu else objective
+    dual = objective / (C or 1) ** 2 if by_nu else objective
     return gap, objective, dual, norm, _infeasibility(beta, lower, upper), off
 
 

@@ -1,4 +1,4 @@
-// The index type and the borrowed array that every layer uses.
+// The index type, the borrowed array and the small arithmetic that every layer uses.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,20 @@ template <class Container>
 Index length(const Container& container) {
   return static_cast<Index>(container.size());
 }
+
+// A sum that keeps its additions' rounding errors, and so is as good as one in twice the precision.
+class ExactSum {
+ public:
+  void operator+=(double term) {
+    const double sum = sum_ + term, taken = sum - sum_;
+    lost_ += (sum_ - (sum - taken)) + (term - taken);
+    sum_ = sum;
+  }
+  double value() const { return sum_ + lost_; }
+
+ private:
+  double sum_ = 0, lost_ = 0;
+};
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }

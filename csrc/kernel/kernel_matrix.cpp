@@ -224,17 +224,28 @@ void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sum
   });
 }
 
+double KernelMatrix::error_mass(const Moves& moves) const {
+  const auto scales = kernel_.error_scales(Precision::kDouble).sources;
+  double mass = 0, size = 0, least = kInfinity;
+  for (Index s = 0; s < moves.size(); ++s) {
+    const double scale = scales[mapped(moves.sources[s])];
+    mass += std::abs(moves.weights[s]) * scale;
+    size += std::abs(moves.weights[s]), least = std::min(least, scale);
+  }
+  // A source counts in a distance kernel's sum only if it is near the target, whose scale covers
+  // it.
+  return traits_.relative_error && size > 0 ? size * least : mass;
+}
+
 void KernelMatrix::accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums) {
   const auto product = kernel_.linear_product();
-  const Kernel::ErrorScales scales = kernel_.error_scales(Precision::kDouble);
-  double mass = 0;
+  const auto scales = kernel_.error_scales(Precision::kDouble);
   for (Index s = 0; s < moves.size(); ++s) {
     if (s % kSourcesPerCheck == 0) team_.monitor().check();
     product->add(mapped(moves.sources[s]), moves.weights[s]);
-    mass += std::abs(moves.weights[s]) * scales.sources[mapped(moves.sources[s])];
   }
   // The bound allows for a sum over one tile of sources, and this one is over all of them.
-  mass *= 1 + static_cast<double>(moves.size()) / kTileRows;
+  const double mass = error_mass(moves) * (1 + static_cast<double>(moves.size()) / kTileRows);
   team_.run_ranges(targets.size(), task_size(4 * traits_.cost), [&](Index first, Index last, int) {
     for (Index i : targets.slice(first, last - first)) {
       sums.value[i] += product->at(mapped(i));

@@ -52,6 +52,12 @@ class KernelMatrix {
   // in float64. It computes each pair once, and needs a symmetric kernel.
   void accumulate_within(const Moves& moves, double* values);
 
+  // The factors of the rounding bound of a float64 sum: a target's, and that of all the moves.
+  double error_scale(Index target) const {
+    return kernel_.error_scales(Precision::kDouble).targets[mapped(target)];
+  }
+  double error_mass(const Moves& moves) const;
+
  private:
   template <class T>
   class Weights;

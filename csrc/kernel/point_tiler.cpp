@@ -6,13 +6,6 @@
 #include "simd/ops.hpp"
 
 namespace fastsvm {
-namespace {
-
-// A distance taken from norms and a pairing loses digits in proportion to the norms. In float64, a
-// row whose bias is beyond this has its distances to nearby rows taken directly instead.
-constexpr double kFarBias = -4096;
-
-}  // namespace
 
 template <class T>
 PointTiler<T>::PointTiler(const Points<T>& targets, const Points<T>& sources)
@@ -70,7 +63,7 @@ void PointTiler<T>::compute(Span<const Index> sources, T* const* out) {
   ops_.link(link_, pairings_.values, bias, bias_, {count, lanes_}, out);
   if constexpr (sizeof(T) == sizeof(double)) {
     for (int r = 0; r < count; ++r) {
-      if (std::min(bias[r], least_bias_) < kFarBias)
+      if (std::min(bias[r], least_bias_) < -Space::kFarExponent)
         link_far_row(sources[r], pairings_.rows[r], out[r]);
     }
   }
@@ -81,7 +74,7 @@ void PointTiler<T>::link_far_row(Index source, const T* pairings, T* out) {
   // Exponents below −kNegligible give values that no sum notices; kDoubt covers their own error.
   constexpr double kNegligible = 100, kDoubt = 1e-9;
   for (int lane = 0; lane < lanes_; ++lane) {
-    if (std::min(sources_.bias(source), bias_[lane]) >= kFarBias) continue;
+    if (std::min(sources_.bias(source), bias_[lane]) >= -Space::kFarExponent) continue;
     const double biases = sources_.bias(source) + bias_[lane];
     if (link_.scale * pairings[lane] + biases < kDoubt * biases - kNegligible) continue;
     out[lane] = static_cast<T>(std::exp(-space_.gamma * distance(loaded_[lane], source)));

@@ -64,11 +64,12 @@ double Space::error_scale(RowSize row) const {
   switch (f.shape) {
     case simd::Link<double>::kExp2: {
       const auto share = [&](RowSize size) {
-        const double exponent = (chain_length(size, sparse) + 11) * reach(size);
+        // In float64 the distances of a far row are taken directly.
+        const double most = kSingle ? kInfinity : kFarExponent;
+        const double exponent = (chain_length(size, sparse) + 11) * std::min(reach(size), most);
         return kUnit * (exponent + (kExpRoundings + kWeighRoundings) / 2);
       };
       if (kSingle && share(row) > kMostRelativeError) return kInfinity;
-      // In float64 a row this far out has its distances to its neighbours taken directly.
       const double own = std::min(share(row), kMostRelativeError);
       const double usual = std::min(share(typical), kMostRelativeError);
       // The relative error is share(x) + share(z); Cauchy–Schwarz bounds that by a product.

@@ -50,6 +50,9 @@ struct Space {
   simd::Link<T> link() const;
   // A row's term in the exponent of a distance kernel.
   double bias(RowSize row) const;
+  // A distance taken from norms and a pairing loses digits in proportion to the norms. In float64,
+  // a row whose term is beyond this has its distances to nearby rows taken directly instead.
+  static constexpr double kFarExponent = 4096;
 
   // A bound on |K(x, x)|.
   double diagonal(RowSize row) const;

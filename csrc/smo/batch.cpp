@@ -4,8 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "smo/feasible.hpp"
-
 namespace fastsvm {
 namespace {
 
@@ -43,6 +41,7 @@ void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions
                           advance(state.basis, first)};
     SmoOptions own = options;
     own.tol = batch.tols[k];
+    std::copy_n(batch.totals + 2 * k, 2, own.totals);
     own.margin_floor = batch.margin_floors ? batch.margin_floors[k] : 0;
     if (batch.count > 1) own.cache_bytes /= 2;
     workspace->select({batch.rows + first, problem.rows});
@@ -56,7 +55,12 @@ void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& opt
                  const Limits& limits, Outcome* outcomes) {
   const auto work = [&](Index k, const Problem& problem, Iterate iterate, const SmoOptions& own,
                         Workspace& workspace) {
-    make_feasible(problem, batch.totals + 2 * k, iterate.beta);
+    // Even one round for each of thousands of problems would overrun the deadline.
+    if (batch.count > 1 && !iterate.basis && workspace.matrix.team().monitor().expired()) {
+      outcomes[k] = {};
+      outcomes[k].gap = kInfinity, outcomes[k].status = Status::kSkipped;
+      return;
+    }
     outcomes[k] = solve(problem, iterate, own, workspace);
   };
   for_each_problem(kernel, batch, options, limits, work);

@@ -19,6 +19,7 @@ struct Batch {
   Index cache_bytes = 0;  // The most that the problems' caches hold together.
 };
 
+// Of several problems without known sums, those that the deadline leaves no time for are skipped.
 void solve_batch(const Kernel& kernel, const Batch& batch, const SmoOptions& options,
                  const Limits& limits, Outcome* outcomes);
 

@@ -85,6 +85,24 @@ void BlockSolver<T>::fill_kernel(const Fill& fill) {
   }
 }
 
+// Σβ is kept only to the rounding of its terms, which can leave one variable that far short of its
+// bound. It would count as free, and fix the intercept at one end of its optimal interval. So it is
+// put on the bound, unless a slope would notice.
+template <class T>
+void BlockSolver<T>::settle(BlockStop stop) {
+  constexpr double kRounding = 2e-14, kUnnoticed = 1e-3;
+  double size = 0;
+  for (double beta : beta_) size += std::abs(beta);
+  for (Index k : places_) {
+    const double bound = beta_[k] - lower_[k] < upper_[k] - beta_[k] ? lower_[k] : upper_[k];
+    const double distance = std::abs(bound - beta_[k]);
+    if (distance <= kRounding * std::max(size, stop.size) &&
+        distance * std::abs(state_.diagonal[k]) <= kUnnoticed * stop.floor) {
+      beta_[k] = bound;
+    }
+  }
+}
+
 template <class T>
 Round BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop,
                             Monitor& monitor) {
@@ -106,6 +124,7 @@ Round BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, Blo
     newton_.descend(state_, kNewtonBudget * credit, monitor);
     credit = 0;
   }
+  settle(stop);
   for (Index v = 0; v < variables.size(); ++v) variables[v].beta = beta_[places_[v]];
   return {updates, 0, 0, 0, largest_diagonal_};
 }

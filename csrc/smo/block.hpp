@@ -21,6 +21,7 @@ struct BlockVariable {
 struct BlockStop {
   double floor, ratio;
   Index updates;
+  double size;  // About Σ|β| over the whole problem.
 };
 
 // What one block did.
@@ -53,6 +54,7 @@ class BlockSolver {
  private:
   bool arrange(Span<const BlockVariable> variables);
   void fill_kernel(const Fill& fill);
+  void settle(BlockStop stop);
 
   simd::BlockState<T> state_{};
   std::vector<Index> places_;       // Of each variable in the padded block.

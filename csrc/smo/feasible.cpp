@@ -9,16 +9,20 @@ namespace {
 
 // Relative differences this small are the rounding of a rescaled solution.
 constexpr double kRounding = 1e-13;
+// A sum off by this share of its terms stays so. Mending it would take a variable off its bound by
+// a mere rounding, and that variable would then set the intercept.
+constexpr double kNegligible = 1e-12;
 
 class Balancer {
  public:
   Balancer(const Problem& problem, int group, double total, double* beta)
       : problem_(problem), group_(group), beta_(beta) {
-    long double sum = 0, size = std::abs(total);
+    ExactSum sum;
+    double size = 0;
     for_each([&](Index v) { sum += beta[v], size += std::abs(beta[v]); });
-    rising_ = total > sum;
-    missing_ = static_cast<double>(std::abs(total - sum));
-    negligible_ = kRounding * static_cast<double>(size) / 100;
+    rising_ = total > sum.value();
+    missing_ = std::abs(total - sum.value());
+    negligible_ = kNegligible * std::max(size, std::abs(total));
   }
 
   void balance() {

@@ -101,15 +101,22 @@ void Gradient::set(const Moves& coefficients) {
 bool Gradient::jump(const Moves& coefficients) {
   const Moves changes = record(coefficients);
   if (changes.size() == 0) return true;
-  const Index step =
-      kernel_.traits().linear ? rows_ : round_up(kJumpValues / changes.size() + 1, 16 * kTileLanes);
-  for (Index first = 0; first < rows_; first += step) {
-    if (first > 0 && kernel_.team().monitor().expired()) {
-      std::fill(sums_.error + first, sums_.error + rows_, kInfinity);
-      active_.resize(first);
+  Monitor& monitor = kernel_.team().monitor();
+  const bool hurried = monitor.seconds_left() < kInfinity && !kernel_.traits().linear;
+  const Index step = round_up(kJumpValues / changes.size() + 1, 16 * kTileLanes);
+  // Each pass is a fair sample, even of sorted rows.
+  const Index passes = hurried ? ceil_div(rows_, step) : 1;
+  for (Index pass = 0; pass < passes; ++pass) {
+    if (pass > 0 && monitor.expired()) {
+      active_.clear();
+      for (Index row = 0; row < rows_; ++row) {
+        row % passes < pass ? active_.push_back(row) : void(sums_.error[row] = kInfinity);
+      }
       return false;
     }
-    accumulate(active().slice(first, step), changes);
+    std::vector<Index> rows;
+    for (Index row = pass; row < rows_; row += passes) rows.push_back(row);
+    accumulate(rows, changes);
   }
   return true;
 }
@@ -178,7 +185,13 @@ void Gradient::refresh(Span<const Index> rows) {
   kernel_.accumulate<double>(plain, all, sums_);
   kernel_.accumulate<double>(shared.sources, others, sums_);
   kernel_.accumulate_within(shared, sums_.value);
-  for (Index row : rows) sums_.error[row] = 0;
+  // The worst case of float64's rounding is some forty times the size of a sum's terms, times 2⁻⁵³.
+  constexpr double kLikelyShare = 1.0 / 16;
+  const double mass = kLikelyShare * kernel_.error_mass(all);
+  for (Index row : rows) sums_.error[row] = kernel_.error_scale(row) * mass;
+  // Updating it has left the rounding of any larger iterate.
+  squared_norm_ =
+      std::inner_product(all.weights.begin(), all.weights.end(), all.weights.begin(), 0.0);
 }
 
 template <class T>

@@ -58,7 +58,8 @@ class Gradient {
   // About how long wake() would take.
   double seconds_to_wake() const;
 
-  // Evaluates these ascending rows from scratch in float64. No row may be parked.
+  // Evaluates these ascending rows from scratch in float64, which leaves each the error
+  // that float64 may well have. No row may be parked.
   void refresh(Span<const Index> rows);
 
   // out[s][t] = K(rows[t], rows[s]) for active rows, served from the cache where possible.

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "smo/feasible.hpp"
-
 namespace fastsvm {
 namespace {
 
@@ -75,7 +73,6 @@ bool reuse_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
 
 void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOptions options,
                  Workspace& workspace, Trail trail) {
-  constexpr double kTotals[2] = {};
   if (path.reuse_values)
     options.reuse = problem.rows <= kMostBlockRows ? Reuse::kBlock : Reuse::kRows;
   Stage stage(problem);
@@ -98,7 +95,6 @@ void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOpt
       copy_scaled(last, solved ? stage.stretch(last, path.scales[step]) : 1, problem.rows, next);
       if (solved) std::copy_n(next.beta, problem.rows, basis.data());
       stage.set_scale(path.scales[step]);
-      make_feasible(stage.problem(), kTotals, next.beta);
       outcome = solve(stage.problem(), next, options, workspace);
     }
     trail.outcomes[step * trail.outcome_stride] = outcome;

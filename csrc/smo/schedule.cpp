@@ -43,6 +43,7 @@ constexpr double kRevivingGaps = 100;
 Schedule::Schedule(const SmoOptions& options, const Kernel::Traits& traits, Index variables)
     : options_(options),
       traits_(traits),
+      variables_(variables),
       most_idle_updates_(kIdleUpdates + kIdleUpdatesPerVariable * variables),
       single_(traits.has_single),
       block_size_(kFirstBlock) {}
@@ -54,7 +55,7 @@ Action Schedule::next(const Report& report) {
   spare_seconds_ = report.spare_seconds;
   if (last_ == Action::kWake) return last_ = after_wake(report);
   const bool refreshed = last_ == Action::kRefresh || last_ == Action::kRefreshSupport;
-  return last_ = refreshed ? after_refresh(claimed_gap) : after_step();
+  return last_ = refreshed ? after_refresh(claimed_gap, report.possible) : after_step();
 }
 
 Action Schedule::after_step() { return gap() <= aim() ? wake_for(Errand::kAudit) : after_audit(); }
@@ -82,15 +83,16 @@ Action Schedule::after_wake(const Report& report) {
   // From further off, float64 slopes would not stay sharp until the end.
   if (!(gap() <= kRefinableGoals * goal())) return after_audit();
   if (!options_.exact_gap && report.possible.gap() <= goal()) {
-    extremes_ = report.possible;
+    extremes_ = report.possible, doubt_ = 0;
     return Action::kStop;
   }
   const bool support = options_.exact_objective && report.totals.blurred(options_.tol);
   return support ? Action::kRefreshSupport : Action::kRefresh;
 }
 
-Action Schedule::after_refresh(double claimed_gap) {
+Action Schedule::after_refresh(double claimed_gap, const Extremes& possible) {
   refreshed_ = true;
+  doubt_ = possible.gap() - gap();
   strikes_ += claimed_gap <= goal() || gap() > 2 * claimed_gap;
   switch (errand_) {
     case Errand::kAudit: return met() ? Action::kStop : after_audit();
@@ -121,7 +123,11 @@ Outcome Schedule::outcome(const Totals& totals) const {
     result.multipliers[group] =
         by_middle ? extremes_.middle(group) : totals.free_slope[group] / totals.free_count[group];
   }
-  result.gap = std::max(gap(), resolution());
+  result.balanced = totals.balanced(options_.totals);
+  // A gap that only rounding may have put within the goal is reported at its worst.
+  const bool doubtful = gap() <= goal() && gap() + doubt_ > goal();
+  result.gap =
+      result.balanced ? std::max(gap() + (doubtful ? doubt_ : 0), resolution()) : kInfinity;
   result.quadratic = totals.quadratic;
   result.objective = totals.quadratic / 2 - totals.linear;
   result.updates = updates_;
@@ -150,7 +156,7 @@ double Schedule::noise() const { return single_ ? kNoiseShare * traits_.single_e
 // Aiming below the goal by the noise lets the first audit pass. Where the noise leaves no room for
 // that, a second one is certain, and the first may as well come early.
 double Schedule::aim() const {
-  if (refreshed_) return goal();
+  if (refreshed_) return reach();
   if (noise() > 0.8 * goal()) return std::max(goal(), std::min(noise(), kRefinableGoals * goal()));
   return std::max(goal() - 2 * noise(), goal() / 3);
 }
@@ -178,7 +184,8 @@ BlockStop Schedule::block_stop(bool whole) const {
   Index updates = kUpdatesPerVariable * block_size_;
   if (options_.max_updates >= 0) updates = std::min(updates, options_.max_updates - updates_);
   const double whole_ratio = options_.reuse == Reuse::kBlock ? kReusedBlockRatio : kWholeBlockRatio;
-  return {std::min(aim(), goal()) * 0.5, whole ? whole_ratio : kBlockRatio, updates};
+  return {std::min(aim(), goal()) * 0.5, whole ? whole_ratio : kBlockRatio, updates,
+          norm_ * std::sqrt(static_cast<double>(variables_))};
 }
 
 void Schedule::note_round(const Round& round) {

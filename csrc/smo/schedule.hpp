@@ -11,6 +11,7 @@ namespace fastsvm {
 
 struct SmoOptions {
   double tol = 1e-3;
+  double totals[2] = {};  // Σβ of each group.
   // If positive, the goal is tol·ρ, where ρ is half the second group's multiplier less the first's.
   // A fit whose ρ and gap both fall below this floor has no margin, and ends as stalled.
   double margin_floor = 0;
@@ -38,7 +39,7 @@ struct Report {
   double squared_norm = 0;   // ‖c‖²
   double spare_seconds = 0;  // Until the deadline, less what waking would take.
   Totals totals;             // After kWake, if the options ask for an exact objective.
-  Extremes possible;         // After kWake, unless they ask for an exact gap.
+  Extremes possible;         // After a refresh; after kWake too, unless they ask for an exact gap.
 };
 
 struct Outcome {
@@ -48,6 +49,7 @@ struct Outcome {
   double objective;
   Index updates;
   Status status;
+  bool balanced;  // The equalities hold. If not, the gap proves nothing, and is infinite.
   // The route taken.
   Reuse reuse;
   bool single;  // It ended in float32 tiles.
@@ -84,14 +86,16 @@ class Schedule {
 
   Action after_step();
   Action after_wake(const Report& report);
-  Action after_refresh(double claimed_gap);
+  Action after_refresh(double claimed_gap, const Extremes& possible);
   Action after_audit();
   Action wake_for(Errand errand, Status status = Status::kConverged);
 
   double gap() const { return extremes_.gap(); }
   double goal() const;
   bool has_margin() const;
-  bool met() const { return gap() <= goal(); }
+  // The goal, less room for the doubt. If that leaves next to nothing, the goal cannot be proved.
+  double reach() const { return doubt_ < 0.9 * goal() ? goal() - doubt_ : goal(); }
+  bool met() const { return gap() <= reach(); }
   // About the rounding of a float64 slope. No smaller gap can be told from zero, or certified.
   double resolution() const;
   // The usual float32 error of a slope. It only steers; the certificate rests on the bound.
@@ -104,7 +108,7 @@ class Schedule {
 
   const SmoOptions options_;
   const Kernel::Traits traits_;
-  const Index most_idle_updates_;
+  const Index variables_, most_idle_updates_;
   bool single_;
 
   Action last_ = Action::kStep;
@@ -115,6 +119,7 @@ class Schedule {
   Index block_size_;
   Index updates_ = 0, rounds_ = 0;
   bool refreshed_ = false;
+  double doubt_ = 0;  // What float64's own rounding could add to the gap, at the last refresh.
 
   // Progress is a halving of the gap.
   double best_gap_ = kInfinity;

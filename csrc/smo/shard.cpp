@@ -55,6 +55,12 @@ bool Totals::blurred(double tol) const {
                                                    kInNorm * std::abs(quadratic));
 }
 
+bool Totals::balanced(const double* wanted) const {
+  constexpr double kRounding = 2e-11;
+  return std::abs(sum - (wanted[0] + wanted[1])) <= kRounding * size &&
+         std::abs(second_sum - wanted[1]) <= kRounding * std::abs(wanted[1]);
+}
+
 // Keeps the `wanted` largest violations seen. Offering is branch-free; the list is cut back, and
 // the bar raised, whenever it fills.
 class Shard::Selection {
@@ -252,16 +258,21 @@ void Shard::refresh(const Extremes& certain, bool support) {
 
 Totals Shard::totals() const {
   Totals sums;
+  ExactSum sum, second_sum;
+  for (Index row : gradient_.active())
+    sum += coefficient(row), sums.size += std::abs(coefficient(row));
   for_each_active([&](Index v, int group, double, double) {
     sums.quadratic += beta_[v] * gradient_.values()[problem_.row(v)];
     sums.linear += beta_[v] * problem_.linear[v];
     const double blur = beta_[v] * gradient_.errors()[problem_.row(v)];
     sums.squared_blur += blur * blur;
     sums.support += beta_[v] != 0;
+    if (group) second_sum += beta_[v];
     if (!is_free(v)) return;
     sums.free_slope[group] += slope(v);
     sums.free_count[group] += 1;
   });
+  sums.sum = sum.value(), sums.second_sum = second_sum.value();
   if (!std::isfinite(sums.quadratic - sums.linear)) {
     throw std::invalid_argument(
         "The objective overflows float64: the features, the targets, the weights or C are too "

@@ -17,8 +17,13 @@ struct Totals {
   double linear = 0;          // pᵀβ
   double free_slope[2] = {};  // Over each group's variables strictly inside their bounds.
   double free_count[2] = {};
-  double support = 0;       // The variables that are not zero.
-  double squared_blur = 0;  // Σ (β × its row's error bound)²
+  double support = 0;        // The variables that are not zero.
+  double squared_blur = 0;   // Σ (β × its row's error bound)²
+  double sum = 0, size = 0;  // Σc and Σ|c|
+  double second_sum = 0;     // Σβ over group 1.
+
+  // Do the groups have these sums, to a rounding that is small against the solution itself?
+  bool balanced(const double* wanted) const;
 
   // Should all support vectors be re-evaluated in float64, for the sake of the objective and ‖w‖²?
   bool blurred(double tol) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "smo/feasible.hpp"
 #include "smo/shard.hpp"
 
 namespace fastsvm {
@@ -44,6 +45,8 @@ class Solver {
     }
   }
 
+  const std::vector<double>& coefficients() const { return gradient_.coefficients(); }
+
  private:
   bool evaluate_start() {
     for (Index v = 0; v < problem_.variables(); ++v) {
@@ -64,7 +67,9 @@ class Solver {
     const double spare = monitor_.seconds_left() - gradient_.seconds_to_wake();
     Report found{shard_.extremes(), gradient_.squared_norm(), spare, {}, {}};
     if (last == Action::kWake && options_.exact_objective) found.totals = shard_.totals();
-    if (last == Action::kWake && !options_.exact_gap) found.possible = shard_.possible_extremes();
+    const bool refreshed = last == Action::kRefresh || last == Action::kRefreshSupport;
+    if (refreshed || (last == Action::kWake && !options_.exact_gap))
+      found.possible = shard_.possible_extremes();
     return found;
   }
 
@@ -188,9 +193,23 @@ class Solver {
 
 }  // namespace
 
-Outcome solve(const Problem& problem, Iterate iterate, const SmoOptions& options,
-              Workspace& workspace) {
-  return Solver(problem, iterate, options, workspace).run();
+// An iterate that was once far larger than the solution leaves its rounding in Σβ. Starting again
+// from the solution takes that out.
+Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Workspace& workspace) {
+  constexpr int kMostRestarts = 3;
+  std::vector<double> basis;
+  Index updates = 0;
+  for (int restarts = 0;; ++restarts) {
+    make_feasible(problem, options.totals, iterate.beta);
+    Solver solver(problem, iterate, options, workspace);
+    Outcome outcome = solver.run();
+    if (options.max_updates >= 0) options.max_updates -= outcome.updates;
+    outcome.updates = updates += outcome.updates;
+    if (outcome.balanced || outcome.status != Status::kStalled || restarts == kMostRestarts)
+      return outcome;
+    basis = solver.coefficients();
+    iterate.basis = basis.data();
+  }
 }
 
 }  // namespace fastsvm

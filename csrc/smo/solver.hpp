@@ -1,5 +1,6 @@
-// Solves the programme of smo/problem.hpp by block SMO, from a feasible start.
-// Stops when the maximal violating pair's gap, in float64 and over all rows, is at most the goal.
+// Solves the programme of smo/problem.hpp by block SMO, from a guess: see make_feasible.
+// Stops when the maximal violating pair's gap, in float64 and over all rows, is at most the goal,
+// and the equalities hold.
 #pragma once
 
 #include "base/team.hpp"
@@ -38,7 +39,6 @@ struct Workspace {
   BlockSolver<double> double_block;
 };
 
-Outcome solve(const Problem& problem, Iterate iterate, const SmoOptions& options,
-              Workspace& workspace);
+Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Workspace& workspace);
 
 }  // namespace fastsvm

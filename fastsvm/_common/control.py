@@ -15,6 +15,7 @@ class Status(IntEnum):
     MAX_ITER = 1
     MAX_TIME = 2
     STALLED = 3
+    SKIPPED = 4  # The deadline came before it began.
 
 
 class Control:

@@ -14,13 +14,14 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         double bottom[2]
 
     cdef cppclass Totals:
-        double quadratic, linear, support, squared_blur
+        double quadratic, linear, support, squared_blur, sum, size
         double free_slope[2]
         double free_count[2]
 
     cdef cppclass Shard:
         Extremes extremes()
         Extremes certain_extremes()
+        Extremes possible_extremes()
         Totals totals() except +
         void refresh(const Extremes&, bool) except +
 
@@ -35,7 +36,7 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         pass
 
     cdef cppclass Report:
-        Extremes extremes
+        Extremes extremes, possible
         double squared_norm, spare_seconds
         Totals totals
 
@@ -83,7 +84,8 @@ cdef Extremes extremes_of(pair) except *:
 
 cdef Totals totals_of(values) except *:
     cdef Totals t
-    t.quadratic, t.linear, t.free_slope[0], t.free_count[0], t.support, t.squared_blur = values
+    t.quadratic, t.linear, t.free_slope[0], t.free_count[0] = values[:4]
+    t.support, t.squared_blur, t.sum, t.size = values[4:]
     return t
 
 
@@ -140,13 +142,15 @@ cdef class RemoteShard:
             gradient.seconds_to_wake(),
         )
 
-    def certain_extremes(self):
-        cdef Extremes found = self.core.get().shard().certain_extremes()
-        return found.top[0], found.bottom[0]
-
-    def totals(self):
-        cdef Totals t = self.core.get().shard().totals()
-        return t.quadratic, t.linear, t.free_slope[0], t.free_count[0], t.support, t.squared_blur
+    def stock(self):
+        """Return the certain extremes, the possible ones, and the totals."""
+        cdef Shard* shard = &self.core.get().shard()
+        cdef Extremes certain = shard.certain_extremes(), possible = shard.possible_extremes()
+        cdef Totals t = shard.totals()
+        return (certain.top[0], certain.bottom[0]), (possible.top[0], possible.bottom[0]), (
+            t.quadratic, t.linear, t.free_slope[0], t.free_count[0],
+            t.support, t.squared_blur, t.sum, t.size,
+        )
 
     def add_sources(self, X):
         cdef Loans loans = Loans()
@@ -219,9 +223,10 @@ cdef class Coordinator:
         with nogil:
             self.core.get().solve(arrays, active)
 
-    def next(self, extremes, double squared_norm, double spare_seconds, totals):
+    def next(self, extremes, double squared_norm, double spare_seconds, possible, totals):
         cdef Report report
         report.extremes, report.totals = extremes_of(extremes), totals_of(totals)
+        report.possible = extremes_of(possible)
         report.squared_norm, report.spare_seconds = squared_norm, spare_seconds
         return <int>self.schedule.next(report)
 

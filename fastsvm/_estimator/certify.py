@@ -52,6 +52,7 @@ def certify(
         return
     worst = int(np.argmax(gaps))
     ending = Status(np.atleast_1d(status)[worst])
+    ending = Status.MAX_TIME if ending == Status.SKIPPED else ending
     cause = cause or _CAUSES.get(ending, _CAUSES[Status.STALLED]).format(model=model)
     warn_unconverged(
         f"{type(model).__name__} ended with optimality gap {gaps[worst]:.3g}, above "

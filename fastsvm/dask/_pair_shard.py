@@ -28,6 +28,8 @@ Extremes: TypeAlias = tuple[float, float]
 Request: TypeAlias = tuple[Any, ...]
 
 NO_SOURCE = -1
+# The slopes that stand for a shard's when an unfinished fit needs an intercept.
+_SKETCH_SIZE = 2048
 
 
 @dataclass(frozen=True)
@@ -144,10 +146,21 @@ class PairShard:
         )
         return Offer(self._summary(), block, self._X[problem.rows[chosen[sources == NO_SOURCE]]])
 
-    def take_stock(self, method: str, *arguments: Any) -> tuple[Summary, Extremes, Floats]:
-        """Wake, refresh or promote. Also return the certain extremes, and the totals."""
+    def take_stock(self, method: str, *arguments: Any) -> tuple[Any, ...]:
+        """Wake, refresh or promote. Return the summary, and what `RemoteShard.stock` does."""
         getattr(self._core, method)(*arguments)
-        return self._summary(), self._core.certain_extremes(), np.array(self._core.totals())
+        return self._summary(), *self._core.stock()
+
+    def sketch(self) -> Floats:
+        """Return some slopes, with the summed lower and upper bounds of the rows beside each."""
+        problem = self._problem
+        slopes = problem.linear[:, 0] - self._iterate.values
+        order = np.argsort(slopes)
+        starts = np.arange(0, len(order), len(order) // _SKETCH_SIZE + 1)
+        sums = (
+            np.add.reduceat(bound[order, 0], starts) for bound in (problem.lower, problem.upper)
+        )
+        return np.array([slopes[order[starts]], *sums])
 
     def _summary(self) -> Summary:
         return Summary(*self._core.summary())

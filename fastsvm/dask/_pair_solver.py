@@ -13,9 +13,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
-from fastsvm._common.control import Control
+from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.smo import Outcomes
+from fastsvm._solvers.kernel.smo import Outcomes, best_multiplier
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,
@@ -60,6 +60,10 @@ class Solution:
     outcome: Outcomes
 
 
+def _outermost(parts: Sequence[Extremes]) -> Extremes:
+    return max(top for top, _ in parts), min(bottom for _, bottom in parts)
+
+
 class PairSolver:
     """One pair's state, all of which survives the loss of a shard."""
 
@@ -73,7 +77,7 @@ class PairSolver:
         self._kept: Indices = np.arange(0)  # The last block's free variables, newest first.
         self._summary = Summary(-np.inf, np.inf, 0.0, size, 0.0)
         self._certain: Extremes = (-np.inf, np.inf)
-        self._totals = np.zeros(6)
+        self._possible, self._totals = self._certain, np.zeros(8)
 
     def solve(self) -> _Dialogue[Solution]:
         """Go on from the coefficients so far, with shards that are new."""
@@ -89,20 +93,24 @@ class PairSolver:
         used = np.flatnonzero(self._beta[: self._count])
         rows = stack(self._rows)[used] if self._rows else None
         outcome = Outcomes.of([self._core.outcome(self._totals)])
+        if outcome.status[0] != Status.CONVERGED:
+            slopes, lower, upper = np.hstack((yield ("sketch",)))
+            outcome.intercept[0] = best_multiplier(slopes, lower, upper, 0.0)
         return Solution(self._numbers[used], self._beta[used], rows, outcome)
 
     def _next(self) -> _Action:
         top, bottom, squared_norm, _, seconds_to_wake = self._summary
         spare = self._control.seconds_left() - seconds_to_wake
-        return _Action(self._core.next((top, bottom), squared_norm, spare, self._totals))
+        report = (top, bottom), squared_norm, spare, self._possible, self._totals
+        return _Action(self._core.next(*report))
 
     def _take_stock(self, action: _Action) -> _Dialogue[None]:
         request: Request = ("wake" if action == _Action.WAKE else "promote",)
         if action in (_Action.REFRESH, _Action.REFRESH_SUPPORT):
             request = "refresh", self._certain, action == _Action.REFRESH_SUPPORT
-        summaries, certain, totals = zip(*(yield "take_stock", *request), strict=True)
+        summaries, certain, possible, totals = zip(*(yield "take_stock", *request), strict=True)
         self._observe(summaries)
-        self._certain = max(top for top, _ in certain), min(bottom for _, bottom in certain)
+        self._certain, self._possible = _outermost(certain), _outermost(possible)
         self._totals = np.sum(totals, axis=0)
 
     def _restore(self) -> _Dialogue[None]:

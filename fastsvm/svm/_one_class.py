@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Status
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_weights
-from fastsvm._solvers.kernel.smo import Iterate, Problems
+from fastsvm._solvers.kernel.smo import Iterate, Outcomes, Problems
 from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
 from fastsvm.svm._supply import count_rows
+
+# Far more than float64 rounds a decision by, as a share of the size of its terms.
+_ROUNDING = 1e-11
 
 
 @public(**KERNEL_DOCS)
@@ -31,7 +35,7 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
     ----------
     nu : float, default=0.5
         ν: at most this share of the weight lies outside the region, and at least this share is
-        support vectors.
+        support vectors. Rows on the boundary count as inside.
     {kernel gamma smo}
     {n_jobs max_time warm_start verbose}
 
@@ -79,7 +83,9 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
             solver = self._open_solver(X, rows, weights, control, balanced=False)
             iterate = Iterate.guess(problems, None if last is None else last[0, rows])
             outcomes = solver.solve(problems, iterate)
-            self._store_single(X, solver, iterate, replace(outcomes, gap=outcomes.gap / scale), 1.0)
+            intercept = _admitting_boundary(problems, iterate, outcomes, solver.squared_radius())
+            outcomes = replace(outcomes, intercept=intercept, gap=outcomes.gap / scale)
+            self._store_single(X, solver, iterate, outcomes, 1.0)
             self.offset_ = -self.intercept_
         return self
 
@@ -95,3 +101,19 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         """Return +1 for each row inside the region and −1 for each outside."""
         model, X = self._prepare(X)
         return 1 - 2 * model.winners(X, 1.0, self.n_jobs)
+
+
+def _admitting_boundary(
+    problems: Problems, iterate: Iterate, outcomes: Outcomes, diagonal: float
+) -> Floats:
+    """Return an intercept, within tol of the solver's, that rounding cannot put the boundary above.
+
+    Only rows at their upper bound are then outside, and those have at most ν of the weight.
+    """
+    intercept, room = outcomes.intercept, np.inf
+    if outcomes.status[0] == Status.CONVERGED:
+        edge = -iterate.values[iterate.beta[:, 0] < problems.upper[:, 0]]
+        intercept = np.maximum(intercept, edge.max(initial=-np.inf))
+        room = (problems.tols[0] - outcomes.gap[0]) / 2
+    rounding = _ROUNDING * max(problems.totals[0, 0] * diagonal, abs(intercept[0]))
+    return intercept + max(min(rounding, room), np.finfo(float).tiny)

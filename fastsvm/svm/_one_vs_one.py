@@ -1,6 +1,7 @@
 """What SVC and NuSVC share: a subproblem for each pair of classes, votes and probabilities."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,12 @@ from sklearn.utils.metaestimators import available_if
 
 from fastsvm._common.arguments import seed_of
 from fastsvm._common.arrays import Floats, Indices, Labels
-from fastsvm._common.control import Control
+from fastsvm._common.control import Control, Status
 from fastsvm._estimator.base import Classifier, atomic, wants_probability
 from fastsvm._estimator.certify import controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
 from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
+from fastsvm._solvers.kernel.centroids import Centroids
 from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
 from fastsvm._solvers.kernel.pairs import PairBatch, count_votes, one_vs_rest, pair_batches
@@ -86,12 +88,16 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
             last = None
         solver = self._open_solver(X, kept.rows, weights, control)
         self.classes_, self.class_weight_ = labels.classes, labels.class_weight
+        centroids = cache(partial(Centroids.of, solver, kept))
 
         def solve(batch: PairBatch) -> tuple[PairBatch, PairFits]:
             before = None
             if last is not None:
                 before = orientation(len(kept.sizes)) * last[batch.outputs, kept.rows[batch.rows]]
-            return batch, self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
+            fits = self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
+            if Status.SKIPPED in fits.outcomes.status:
+                centroids().fill(batch, fits)
+            return batch, fits
 
         solved = map(solve, pair_batches(kept.sizes))
         self._certify(*self._assemble(X, solver, kept, weights, solved))

@@ -14,8 +14,16 @@ from fastsvm._common.arrays import Floats
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_weights
-from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Problems
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problems
 from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelEstimator, rescaling, row_bounds
+
+# NuSVR has spent all of Σ|β| if no more than this share is left.
+_SPENT = 1e-10
+
+
+def _parts(problems: Problems, iterate: Iterate) -> Floats:
+    """Return the positive and the negative part of each coefficient."""
+    return np.clip(iterate.coefficients[:, None], problems.lower, problems.upper)
 
 
 class _KernelRegressor(RegressorMixin, KernelEstimator):
@@ -31,6 +39,11 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
     def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
         """Return a guess at the coefficients, if there is a better one than zero."""
         return None
+
+    def _solve(
+        self, solver: KernelSolver, problems: Problems, iterate: Iterate
+    ) -> tuple[Iterate, Outcomes]:
+        return iterate, solver.solve(problems, iterate)
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -60,8 +73,11 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
                 guess = last[0, rows] * rescaling(self._bounds, C)
             # The bounds clip each copy of the guess to its own part.
             iterate = Iterate.guess(problems, None if guess is None else np.repeat(guess, 2))
-            outcomes = solver.solve(problems, iterate)
-            outcomes = replace(outcomes, intercept=outcomes.intercept + level)
+            iterate, outcomes = self._solve(solver, problems, iterate)
+            # Parts that cancel within tol are no part of the model, nor of its objective.
+            cancelled = (problems.linear * (iterate.beta - _parts(problems, iterate))).sum()
+            outcomes.objective[0] += cancelled
+            outcomes.intercept[0] += level
             self._store_single(X, solver, iterate, outcomes, C)
         return self
 
@@ -171,3 +187,23 @@ class NuSVR(_KernelRegressor):
         half = self.nu * problems.upper.sum() / 2
         groups = np.tile([False, True], (len(problems.rows), 1))
         return replace(problems, totals=np.array([[half, -half]]), groups=groups)
+
+    def _solve(
+        self, solver: KernelSolver, problems: Problems, iterate: Iterate
+    ) -> tuple[Iterate, Outcomes]:
+        """Finish a tube of no width as an SVR does.
+
+        There the ν-form spends what is left of Σ|β| on parts that cancel. They hide a row's bounds,
+        and their rounding can exceed the coefficients.
+        """
+        first, budget = solver.solve(problems, iterate), 2 * problems.totals[0, 0]
+        if np.abs(iterate.coefficients).sum() >= budget * (1 - _SPENT) or solver.control.expired():
+            return iterate, first
+        plain = replace(iterate.scaled(), beta=_parts(problems, iterate))
+        updates = max(solver.max_updates - int(first.updates[0]), min(solver.max_updates, 0))
+        second = solver.solve(
+            replace(problems, totals=np.zeros((1, 2)), groups=None), plain, updates
+        )
+        if np.abs(plain.coefficients).sum() > budget:
+            return iterate, first
+        return plain, replace(second, updates=first.updates + second.updates)

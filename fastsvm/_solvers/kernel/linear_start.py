@@ -28,7 +28,8 @@ _MOST_STEPS = 400
 _FEWEST_ROWS, _ROWS_A_FEATURE = 5000, 50
 # Below this share of non-zeros, a pass over CSR rows is quicker than one over dense rows.
 _SPARSE_DENSITY = 0.2
-_ROUNDING = 1e-15
+# A sum off by this share of its terms is balanced, as in csrc/smo/feasible.cpp.
+_ROUNDING = 1e-12
 
 
 def linear_start_pays(n_rows: int, n_features: int) -> bool:

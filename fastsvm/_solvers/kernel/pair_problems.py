@@ -108,21 +108,23 @@ def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:
     hulls = _nu_form(problems, np.full(count, 2.0), squared_radius)
     nearest = Iterate.guess(hulls)
     first = solver.solve(hulls, nearest)
-    margin_bound = float(np.sqrt(max(first.quadratic.min(), 0)) / 2)  # √(βᵀKβ) / Σ|β|
+    begun = (first.status != Status.SKIPPED) & np.isfinite(first.quadratic)
+    quadratic = np.where(begun, first.quadratic, np.inf)
+    margin_bound = float(np.sqrt(max(quadratic.min(), 0)) / 2)  # √(βᵀKβ) / Σ|β|
     if margin_bound <= _LEAST_SEPARATION * np.sqrt(squared_radius):
         raise ValueError(
             f"C=inf asks for a hard margin, but the classes overlap, or all but: no margin exceeds "
             f"{margin_bound:.2g}, beside a data radius of {np.sqrt(squared_radius):.2g}. "
             "Use a finite C, or scale the features."
         )
-    iterate = nearest.scaled(problems.spread(2 / first.quadratic))
+    iterate = nearest.scaled(problems.spread(2 / quadratic))
     cause, updates_left = None, solver.max_updates
     if updates_left >= 0:
         updates_left -= int(first.updates.max())
     if (unfinished := first.status != Status.CONVERGED).any():
         updates_left = 0
         # The iterate separates the classes if ρ exceeds the spread of the slopes about it.
-        if (unfinished & (first.margin <= first.gap / 2)).any():
+        if (unfinished & begun & (first.margin <= first.gap / 2)).any():
             cause = (
                 f"separability is undecided: the budget ended with the margin at most "
                 f"{margin_bound:.2g}. Use a finite C, or raise max_iter or max_time if they are set"

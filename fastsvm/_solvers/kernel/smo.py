@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
-from fastsvm._common.control import Control
+from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.frame import choose_frame, without_empty_columns
 from fastsvm._solvers.kernel.functions import KernelFunction
@@ -101,6 +101,37 @@ class Outcomes:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+def best_multiplier(slopes: Floats, lower: Floats, upper: Floats, total: float) -> float:
+    """Return the intercept that minimises the primal objective for the coefficients at hand.
+
+    It is the level at which Σβ is right if all steeper variables rise and the others fall.
+    """
+    order = np.argsort(-slopes)
+    sums = lower.sum() + np.cumsum((upper - lower)[order])
+    rounding = 1e-12 * (upper - lower).sum()
+    ends = np.searchsorted(sums, [total - rounding, total + rounding])
+    return float(slopes[order[np.minimum(ends, len(order) - 1)]].mean())
+
+
+def _outcomes(problems: Problems, iterate: Iterate, results: Any) -> Outcomes:
+    """Read the core's results. Its multipliers rest on conditions that hold only at the optimum."""
+    results, grouped = np.array(results, dtype=np.float64), problems.groups is not None
+    outcomes = Outcomes.of(results, grouped)
+    unfinished = (outcomes.status != Status.CONVERGED) & (outcomes.status != Status.SKIPPED)
+    for k in np.flatnonzero(unfinished):
+        own = slice(problems.starts[k], problems.starts[k + 1])
+        slopes = problems.linear[own] - iterate.values[own, None]
+        lower, upper = problems.lower[own], problems.upper[own]
+        known = np.isfinite(iterate.errors[own, None]) & (lower < upper)
+        for group in range(1 + grouped):
+            members = lower < upper if problems.groups is None else problems.groups[own] == group
+            rows, room = members & known, upper - lower
+            if rows.any() and np.isfinite(room).all():
+                total = problems.totals[k, group] * room[rows].sum() / room[members].sum()
+                results[k, group] = best_multiplier(slopes[rows], lower[rows], upper[rows], total)
+    return Outcomes.of(results, grouped) if unfinished.any() else outcomes
 
 
 class Leg(NamedTuple):
@@ -203,7 +234,15 @@ class KernelSolver:
         updates = self.max_updates if max_updates is None else max_updates
         settings = self._settings._replace(max_updates=updates, exact_objective=not fold)
         results = self._kernel.solve(problems, iterate, settings, self.control)
-        return Outcomes.of(results, problems.groups is not None)
+        return _outcomes(problems, iterate, results)
+
+    def squared_norms(self, starts: Indices, rows: Indices, beta: Floats) -> Floats:
+        """Return βᵀKβ for each of the sets of rows that lie end to end, whatever the deadline."""
+        fixed, count = beta[:, None], len(starts) - 1
+        totals = np.outer(np.add.reduceat(beta, starts[:-1]), [1, 0])
+        problems = Problems(starts, rows, 0 * fixed, fixed, fixed, totals, np.ones(count))
+        start, control = Iterate.guess(problems, beta), Control(self.control.threads)
+        return Outcomes.of(self._kernel.solve(problems, start, self._settings, control)).quadratic
 
     def follow(
         self, problems: Problems, start: Iterate, leg: Leg
@@ -216,7 +255,5 @@ class KernelSolver:
         settings = self._settings._replace(exact_objective=False, exact_gap=False)
         results = self._kernel.follow(problems, start, leg, out, settings, self.control)
         steps = np.reshape(results, (len(leg.scales), len(problems.tols), -1))
-        return [
-            (Iterate(beta[:, None], values, errors), Outcomes.of(step))
-            for beta, values, errors, step in zip(*out, steps, strict=True)
-        ]
+        iterates = [Iterate(beta[:, None], *sums) for beta, *sums in zip(*out, strict=True)]
+        return [(it, _outcomes(problems, it, s)) for it, s in zip(iterates, steps, strict=True)]

@@ -21,11 +21,6 @@ CHECKED = [machine(name, tol=1e-10, **ARGUMENTS.get(name, {})) for name in MACHI
 def permitted_failures(model):
     if type(model).__name__ == "NuSVC":
         return {"check_class_weight_classifiers": "its weights make nu infeasible"}
-    if type(model).__name__ == "OneClassSVM":
-        return {
-            f"check_sample_weight_equivalence_on_{kind}_data": "rows on the boundary may flip"
-            for kind in ("dense", "sparse")
-        }
     return {}
 
 
