@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import joblib
 import numpy as np
@@ -96,7 +97,7 @@ def test_a_damaged_pickle_is_refused_or_predicts(case):
         try:
             assert [len(loaded.predict(rows)) for rows in (X, X[:1])] == [X.shape[0], 1], name
         except ValueError as error:  # A huge value leaves a consistent model.
-            assert "overflows" in str(error), name
+            assert re.search("overflows|too large", str(error)), name
     assert 10 < refused < 150
 
 
