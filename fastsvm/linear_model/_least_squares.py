@@ -119,7 +119,7 @@ class LeastSquaresClassifier(LinearClassifier):
         if sp.issparse(X):
             squares = overall.scatter + weights.sum() * (overall.means[0] - centre) ** 2
             rows = _centred_operator(X, weights, centre)
-            coef = _ridge_by_lsqr(rows, squares, targets, self.alpha)
+            coef = _ridge_by_lsqr(rows, squares, overall.scatter, targets, self.alpha)
         else:
             rows = centred_rows(X, np.zeros_like(codes), weights, centre[None])
             if self.fit_intercept:  # The rounding of a far centre would pass for a direction.
@@ -165,8 +165,10 @@ def _centred_operator(X: Matrix, weights: Floats, centre: Floats) -> LinearOpera
     )
 
 
-def _ridge_by_lsqr(rows: LinearOperator, squares: Floats, targets: Floats, alpha: float) -> Floats:
-    """Solve for each column of `targets`, given the squared length of each column of `rows`."""
+def _ridge_by_lsqr(
+    rows: LinearOperator, squares: Floats, scatter: Floats, targets: Floats, alpha: float
+) -> Floats:
+    """Solve for each column of `targets`, given each feature's sum of squares and its scatter."""
     (n, d), lengths = rows.shape, np.sqrt(squares + alpha)
     unit, varying = np.zeros(d), squares > 0
     if varying.any():
@@ -179,9 +181,12 @@ def _ridge_by_lsqr(rows: LinearOperator, squares: Floats, targets: Floats, alpha
         rmatvec=lambda r: unit * rows.rmatvec(r[:n]) + damping * r[n:],
         dtype=np.float64,
     )
+    # LSQR's tolerance is relative to the whole matrix, but the fit rests on the part that varies.
+    whole, varied = (linalg.norm(unit * np.sqrt(part + alpha)) for part in (squares, scatter))
+    atol = _LSQR_TOL * varied / (whole or 1)
     most = _LSQR_SWEEPS * min(n, d) + 100
     runs = [
-        lsqr(system, np.pad(target, (0, d)), 0, _LSQR_TOL, _LSQR_TOL, conlim=0, iter_lim=most)
+        lsqr(system, np.pad(target, (0, d)), 0, atol, _LSQR_TOL, conlim=0, iter_lim=most)
         for target in targets.T
     ]
     if any(run[2] >= most for run in runs):

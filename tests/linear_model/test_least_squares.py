@@ -114,3 +114,9 @@ def test_a_constant_whose_square_overflows_is_refused_without_an_intercept():
     X, y = blobs()
     with pytest.raises(ValueError, match=r"Feature 3, .* too large"):
         LeastSquaresClassifier(fit_intercept=False).fit(np.c_[X, np.full(60, 1e200)], y)
+
+
+def test_far_wide_sparse_rows_are_interpolated_without_an_intercept():
+    X, y = blobs(50, k=4, d=1100)
+    model = LeastSquaresClassifier(fit_intercept=False).fit(sp.csr_array(X + 1e7), y)
+    assert_allclose(model.decision_function(X + 1e7), np.eye(4)[y], atol=1e-6)
