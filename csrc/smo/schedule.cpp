@@ -78,7 +78,8 @@ Action Schedule::wake_for(Errand errand, Status status) {
 
 Action Schedule::after_wake(const Report& report) {
   if (errand_ != Errand::kAudit) {
-    return status_ == Status::kMaxTime ? Action::kRefresh : Action::kRefreshSupport;
+    const bool late = status_ == Status::kMaxTime && !(gap() <= kRefinableGoals * goal());
+    return late ? Action::kRefresh : Action::kRefreshSupport;
   }
   // From further off, float64 slopes would not stay sharp until the end.
   if (!(gap() <= kRefinableGoals * goal())) return after_audit();

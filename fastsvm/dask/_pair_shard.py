@@ -28,7 +28,7 @@ Extremes: TypeAlias = tuple[float, float]
 Request: TypeAlias = tuple[Any, ...]
 
 NO_SOURCE = -1
-# The slopes that stand for a shard's when an unfinished fit needs an intercept.
+# The rows that stand for a shard's when an unfinished fit needs an intercept.
 _SKETCH_SIZE = 2048
 
 
@@ -95,6 +95,14 @@ class Surveyor:
     def moments(self, origin: float) -> Floats:
         return entry_moments(self._part.X, self._part.weights, origin)
 
+    def sample(self, steps: Indices) -> tuple[Matrix, Indices, Floats, Indices]:
+        """Return every so-manyth row of each class, with their codes, weights and numbers."""
+        part = self._part
+        rows = np.concatenate(
+            [np.flatnonzero(part.codes == c)[::step] for c, step in enumerate(steps)]
+        )
+        return part.X[rows], part.codes[rows], part.weights[rows], part.numbers[rows]
+
     def frame(self, function: KernelFunction) -> Frame:
         X = self._part.X
         return choose_frame(X, np.arange(X.shape[0]), function, balanced=True)
@@ -152,15 +160,13 @@ class PairShard:
         return self._summary(), *self._core.stock()
 
     def sketch(self) -> Floats:
-        """Return some slopes, with the summed lower and upper bounds of the rows beside each."""
-        problem = self._problem
-        slopes = problem.linear[:, 0] - self._iterate.values
-        order = np.argsort(slopes)
+        """Return some values of −Kβ, with the summed bounds of the rows beside each."""
+        problem, order = self._problem, np.argsort(self._iterate.values)
         starts = np.arange(0, len(order), len(order) // _SKETCH_SIZE + 1)
         sums = (
             np.add.reduceat(bound[order, 0], starts) for bound in (problem.lower, problem.upper)
         )
-        return np.array([slopes[order[starts]], *sums])
+        return np.array([-self._iterate.values[order[starts]], *sums])
 
     def _summary(self) -> Summary:
         return Summary(*self._core.summary())

@@ -15,7 +15,7 @@ import numpy as np
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.smo import Outcomes, best_multiplier
+from fastsvm._solvers.kernel.smo import Outcomes, balancing_level
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,
@@ -56,7 +56,7 @@ class Solution:
 
     numbers: Indices
     coefficients: Floats
-    rows: Matrix | None
+    pool: tuple[Indices, Matrix] | None  # Numbers and rows that include these. Pairs may share one.
     outcome: Outcomes
 
 
@@ -91,12 +91,13 @@ class PairSolver:
                 offers = None
                 yield from self._take_stock(action)
         used = np.flatnonzero(self._beta[: self._count])
-        rows = stack(self._rows)[used] if self._rows else None
+        pool = (self._numbers[used], stack(self._rows)[used]) if self._rows else None
         outcome = Outcomes.of([self._core.outcome(self._totals)])
         if outcome.status[0] != Status.CONVERGED:
-            slopes, lower, upper = np.hstack((yield ("sketch",)))
-            outcome.intercept[0] = best_multiplier(slopes, lower, upper, 0.0)
-        return Solution(self._numbers[used], self._beta[used], rows, outcome)
+            keys, lower, upper = np.hstack((yield ("sketch",)))
+            level = balancing_level(keys, lower, upper, 0.0)
+            outcome.intercept[0] = np.median([level, *self._summary[:2]])
+        return Solution(self._numbers[used], self._beta[used], pool, outcome)
 
     def _next(self) -> _Action:
         top, bottom, squared_norm, _, seconds_to_wake = self._summary
@@ -168,7 +169,10 @@ class PairSolver:
 def solve_pairs(
     shards: Shards, sizes: dict[Pair, int], plan: Plan, control: Control
 ) -> dict[Pair, Solution]:
-    """Solve each pair of classes, given its rows in all. `plan` has the whole cache of a worker."""
+    """Solve each pair of classes, given its rows in all. `plan` has the whole cache of a worker.
+
+    Pairs that have not begun by the deadline are left out, unless there is only one.
+    """
     # The open pairs hold at most twice the rows of the data.
     room = 2 * int(shards.census.counts.sum()) // max(1, *sizes.values())
     room = min(room, len(sizes), _MOST_OPEN_PAIRS)
@@ -181,9 +185,12 @@ def solve_pairs(
         shards.open(PairShards, plan)
         dialogues: dict[Pair, _Dialogue[Solution]] = {}
         requests: dict[Pair, Request] = {}
-        while len(solved) < len(sizes):
-            for pair in itertools.islice(waiting, room - len(open_pairs)):
+        while True:
+            late = len(sizes) > 1 and control.expired()
+            for pair in itertools.islice(waiting, 0 if late else room - len(open_pairs)):
                 open_pairs[pair] = PairSolver(sizes[pair], len(shards), plan, team, control)
+            if not open_pairs:
+                return
             for pair, solver in open_pairs.items():
                 if pair not in dialogues:
                     dialogues[pair] = solver.solve()
@@ -198,4 +205,4 @@ def solve_pairs(
                     del open_pairs[pair], dialogues[pair], requests[pair]
 
     shards.persevere(attempt)
-    return {pair: solved[pair] for pair in sizes}
+    return solved

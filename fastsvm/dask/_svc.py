@@ -8,20 +8,25 @@ from typing import Any, Self
 import numpy as np
 
 from fastsvm import svm
-from fastsvm._common.arrays import Indices, Matrix
+from fastsvm._common.arrays import Indices, Labels, Matrix
+from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments
+from fastsvm._solvers.kernel.centroids import CENTROID_ROWS, Centroids
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import Frame, gamma_from
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
-from fastsvm._solvers.kernel.smo import Outcomes
+from fastsvm._solvers.kernel.pair_problems import c_form, fit_soft_margin
+from fastsvm._solvers.kernel.pairs import pair_batches
+from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
 from fastsvm.dask._pair_solver import MOST_SHARDS, Solution, solve_pairs
 from fastsvm.dask._shards import Shards
+from fastsvm.svm._kernel import row_bounds
 
 
 @public("fastsvm.dask", **DOCS)
@@ -77,7 +82,9 @@ class SVC(OnCluster, svm.SVC):
             pairs = itertools.combinations(range(len(rows)), 2)
             sizes = {(a, b): rows[a] + rows[b] for a, b in pairs}
             solutions = solve_pairs(shards, sizes, plan, control)
-        self._store_solutions(solutions, plan, census.size)
+            if len(solutions) < len(sizes):
+                solutions = _by_centroids(shards, plan, control) | solutions
+        self._store_solutions(dict(sorted(solutions.items())), plan, census.size)
         return self
 
     def _fix_kernel(self, shards: Shards) -> tuple[KernelFunction, Frame]:
@@ -106,7 +113,7 @@ class SVC(OnCluster, svm.SVC):
         kept = SortedRows(order, codes[order], np.ones(len(order)), np.bincount(codes, None, k))
         rows, sizes, dual_coef = gather(kept, [joined])
         support, intercept = as_support(numbers[rows], n_rows), orientation(k) * outcomes.intercept
-        vectors = _distinct_rows(parts, first[rows], self.n_features_in_)
+        vectors = _rows_numbered(numbers[rows], parts, self.n_features_in_)
         model = Expansion(plan.function, support, sizes, vectors, dual_coef, intercept)
         model.canonical(plan.frame).to_state(self.__dict__)
         self.shape_fit_ = n_rows, self.n_features_in_
@@ -114,7 +121,35 @@ class SVC(OnCluster, svm.SVC):
         self._certify(outcomes)
 
 
-def _distinct_rows(parts: Sequence[Solution], positions: Indices, n_features: int) -> Matrix:
-    """Return the rows at these positions among all the pairs' support vectors."""
-    rows = [part.rows for part in parts if part.rows is not None]
-    return stack(rows)[positions] if rows else np.empty((0, n_features))
+def _rows_numbered(numbers: Indices, parts: Sequence[Solution], n_features: int) -> Matrix:
+    pools = {id(part.pool): part.pool for part in parts if part.pool is not None}
+    if not pools:
+        return np.empty((0, n_features))
+    held, rows = zip(*pools.values(), strict=True)
+    known, first = np.unique(np.concatenate(held), return_index=True)
+    return stack(rows)[first[np.searchsorted(known, numbers)]]
+
+
+def _by_centroids(shards: Shards, plan: Plan, control: Control) -> dict[Pair, Solution]:
+    """Give every pair the stand-in of a local fit that has no time, from a sample of the rows."""
+
+    def sample() -> list[Any]:
+        shards.open(Surveyor)
+        return shards.ask("sample", -(-shards.census.counts // CENTROID_ROWS))
+
+    rows, *columns = zip(*shards.persevere(sample), strict=True)
+    (codes, weights, numbers), X = map(np.concatenate, columns), stack(rows)
+    weights = weights * plan.class_weight[codes]
+    kept = SortedRows.of(Labels(shards.census.labels, codes, plan.class_weight, weights))
+    solver = KernelSolver(X, kept.rows, plan.function, plan.settings, control, frame=plan.frame)
+    centroids, pool, solutions = Centroids.of(solver, kept), (numbers, X), []
+    for batch in pair_batches(kept.sizes):
+        problems = c_form(batch, row_bounds(plan.C, kept.weights[batch.rows]), plan.tol)
+        centroids.fill(batch, fits := fit_soft_margin(solver, problems, plan.C, None))
+        named, beta = numbers[kept.rows[batch.rows]], fits.iterate.coefficients
+        for k, (first, last) in enumerate(itertools.pairwise(batch.starts)):
+            used = first + np.flatnonzero(beta[first:last])
+            outcome = Outcomes(*(values[k : k + 1] for values in vars(fits.outcomes).values()))
+            outcome.gap[0] = np.inf  # Whatever holds for the sample.
+            solutions.append(Solution(named[used], beta[used], pool, outcome))
+    return dict(zip(itertools.combinations(range(len(kept.sizes)), 2), solutions, strict=True))

@@ -94,3 +94,20 @@ def test_traffic_follows_the_block_and_not_the_rows(monkeypatch):
     # A variable comes in once with its row, and goes out to both workers.
     assert max(rounds) < solvers.MOST_BLOCK_VARIABLES * 3 * (X[0].nbytes + 48) < X.nbytes / 5
     assert sum(rounds) < X.nbytes
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_pairs_that_the_deadline_leaves_no_time_for_still_classify(client, kernel):
+    rng, y = np.random.default_rng(0), np.arange(3000) % 30
+    X = rng.normal(size=(30, 50))[y] + rng.normal(size=(3000, 50)) + 100
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = SVC(kernel=kernel, max_time=1e-9).fit(chunked(X, [1400, 1600]), y)
+    assert model.traffic_["rounds"] < 10 and model.score(X, y) > 0.97
+    np.testing.assert_array_equal(model.support_vectors_, X[model.support_])
+
+
+def test_an_early_stop_makes_both_kinds_of_error_alike(client):
+    X, y = blobs(3000, k=3, sep=1)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = SVC(C=0.01, max_iter=20).fit(chunked(X, [1400, 1600]), y > 0)
+    assert np.mean(model.predict(X)) == pytest.approx(2 / 3, abs=0.01)

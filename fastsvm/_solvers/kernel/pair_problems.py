@@ -93,10 +93,9 @@ def fit_nu(
             "small for classes that overlap this much. Raise nu"
         )
     scale = problems.spread(1 / rho)
-    scaled = replace(
-        problems, lower=problems.lower * scale[:, None], upper=problems.upper * scale[:, None]
+    return PairFits(
+        problems.scaled(scale[:, None]), iterate.scaled(scale), outcomes, 1 / rho, cause
     )
-    return PairFits(scaled, iterate.scaled(scale), outcomes, 1 / rho, cause)
 
 
 def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:

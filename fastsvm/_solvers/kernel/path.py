@@ -76,15 +76,15 @@ class FoldPath:
                 for unit, start in zip(self._units, starts, strict=True)
             ]
             # The steps of a leg are interleaved, so its time is shared out by their pair updates.
-            work = 1 + np.sum([[ended.updates.sum() for _, ended in t] for t in trails], axis=0)
+            work = 1 + np.sum([[ended.updates.sum() for *_, ended in t] for t in trails], axis=0)
             seconds = (time.perf_counter() - began) * work / work.sum()
             for k, C in enumerate(scales.tolist()):
                 fits = [
-                    PairFits(_scaled(unit, C), *trail[k], np.full(len(unit.tols), C))
+                    PairFits(*trail[k], np.full(len(unit.tols), C))
                     for unit, trail in zip(self._units, trails, strict=True)
                 ]
                 yield Step(C, list(zip(self._batches, fits, strict=True)), seconds[k])
-            starts = [trail[-1][0] for trail in trails]
+            starts = [trail[-1][1] for trail in trails]
 
     def seed_from(self, step: Step, n_rows: int) -> Floats:
         """Return a step's coefficients as in `dual_coef_`, with a column for each row of X."""
@@ -97,7 +97,3 @@ class FoldPath:
         if seed is None or len(seed) != len(self._kept.sizes) - 1:
             return Iterate.guess(unit)
         return Iterate.guess(unit, seed[batch.outputs, self._kept.rows[batch.rows]])
-
-
-def _scaled(unit: Problems, C: float) -> Problems:
-    return replace(unit, lower=C * unit.lower, upper=C * unit.upper)

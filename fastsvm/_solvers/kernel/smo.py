@@ -4,7 +4,7 @@ Every kernel machine is  min ½cᵀKc − pᵀβ  subject to bounds on β and a 
 two groups. A row has one variable β or, in regression, two; its coefficient c is their sum.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.frame import choose_frame, without_empty_columns
+from fastsvm._solvers.kernel.frame import Frame, choose_frame, without_empty_columns
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.linear_start import linear_start, linear_start_pays
 
@@ -41,6 +41,10 @@ class Problems:
         starts, rows = np.array([0, len(linear)]), np.arange(len(linear))
         totals, tols = np.array([[total, 0.0]]), np.array([tol], dtype=np.float64)
         return cls(starts, rows, linear, lower, upper, totals, tols)
+
+    def scaled(self, factor: float | Floats) -> Self:
+        """Return these programmes with their bounds times a factor."""
+        return replace(self, lower=factor * self.lower, upper=factor * self.upper)
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """Repeat one value for each problem into one for each entry."""
@@ -103,16 +107,18 @@ class Outcomes:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
-def best_multiplier(slopes: Floats, lower: Floats, upper: Floats, total: float) -> float:
-    """Return the intercept that minimises the primal objective for the coefficients at hand.
+def balancing_level(keys: Floats, lower: Floats, upper: Floats, total: float) -> float:
+    """Return the level at which Σβ is `total` if variables with a larger key rise, and others fall.
 
-    It is the level at which Σβ is right if all steeper variables rise and the others fall.
+    With the slopes as keys it is the intercept that minimises the primal objective. A classifier
+    leaves out p, and so weighs its two kinds of error alike: a short w would otherwise give every
+    row to the larger class.
     """
-    order = np.argsort(-slopes)
+    order = np.argsort(-keys)
     sums = lower.sum() + np.cumsum((upper - lower)[order])
     rounding = 1e-12 * (upper - lower).sum()
     ends = np.searchsorted(sums, [total - rounding, total + rounding])
-    return float(slopes[order[np.minimum(ends, len(order) - 1)]].mean())
+    return float(keys[order[np.minimum(ends, len(order) - 1)]].mean())
 
 
 def _outcomes(problems: Problems, iterate: Iterate, results: Any) -> Outcomes:
@@ -122,15 +128,18 @@ def _outcomes(problems: Problems, iterate: Iterate, results: Any) -> Outcomes:
     unfinished = (outcomes.status != Status.CONVERGED) & (outcomes.status != Status.SKIPPED)
     for k in np.flatnonzero(unfinished):
         own = slice(problems.starts[k], problems.starts[k + 1])
+        lower, upper, beta = problems.lower[own], problems.upper[own], iterate.beta[own]
         slopes = problems.linear[own] - iterate.values[own, None]
-        lower, upper = problems.lower[own], problems.upper[own]
-        known = np.isfinite(iterate.errors[own, None]) & (lower < upper)
+        keys = slopes if slopes.shape[1] == 2 else -iterate.values[own, None]
         for group in range(1 + grouped):
             members = lower < upper if problems.groups is None else problems.groups[own] == group
-            rows, room = members & known, upper - lower
-            if rows.any() and np.isfinite(room).all():
+            rows, room = members & np.isfinite(iterate.errors[own, None]), upper - lower
+            if room[rows].any() and np.isfinite(room).all():
                 total = problems.totals[k, group] * room[rows].sum() / room[members].sum()
-                results[k, group] = best_multiplier(slopes[rows], lower[rows], upper[rows], total)
+                level = balancing_level(keys[rows], lower[rows], upper[rows], total)
+                top = slopes[rows & (beta < upper)].max(initial=-np.inf)
+                bottom = slopes[rows & (beta > lower)].min(initial=np.inf)
+                results[k, group] = np.median([level, top, bottom])
     return Outcomes.of(results, grouped) if unfinished.any() else outcomes
 
 
@@ -170,11 +179,12 @@ class KernelSolver:
         settings: Settings,
         control: Control,
         balanced: bool = True,
+        frame: Frame | None = None,
     ) -> None:
         self.X, self.rows, self.function, self.control = X, rows, function, control
         self._settings, self.max_updates = settings, settings.max_updates
-        self.frame = None
-        if function.compiled:
+        self.frame = frame
+        if function.compiled and frame is None:
             (narrow,) = without_empty_columns(X)
             # Shifts of renumbered columns could not be taken back out of the intercept.
             self.frame = choose_frame(narrow, rows, function, balanced and narrow is X)
@@ -246,7 +256,7 @@ class KernelSolver:
 
     def follow(
         self, problems: Problems, start: Iterate, leg: Leg
-    ) -> list[tuple[Iterate, Outcomes]]:
+    ) -> list[tuple[Problems, Iterate, Outcomes]]:
         """Solve C-forms with their bounds times each scale in turn.
 
         An objective may be rough, and a gap may be an upper bound within tol.
@@ -256,4 +266,7 @@ class KernelSolver:
         results = self._kernel.follow(problems, start, leg, out, settings, self.control)
         steps = np.reshape(results, (len(leg.scales), len(problems.tols), -1))
         iterates = [Iterate(beta[:, None], *sums) for beta, *sums in zip(*out, strict=True)]
-        return [(it, _outcomes(problems, it, s)) for it, s in zip(iterates, steps, strict=True)]
+        stages = zip(map(problems.scaled, leg.scales), iterates, steps, strict=True)
+        return [
+            (stage, iterate, _outcomes(stage, iterate, step)) for stage, iterate, step in stages
+        ]

@@ -126,3 +126,10 @@ def test_many_classes_keep_to_the_deadline():
         model = SVC(max_time=0.05).fit(X, y)
     assert time.monotonic() - start < 3
     assert np.mean(model.n_iter_ == 0) > 0.5 and model.score(X[:240], y[:240]) > 0.9
+
+
+def test_an_early_stop_does_not_give_every_row_to_the_larger_class():
+    X, y = blobs(3000, k=3, sep=1)
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(C=0.01, max_iter=20).fit(X, y > 0)
+    assert np.mean(model.predict(X)) == pytest.approx(2 / 3, abs=0.01)

@@ -52,7 +52,7 @@ def steps(monkeypatch):
 
     def spy(*arguments):
         trail = follow(*arguments)
-        taken.extend(outcomes for _, outcomes in trail)
+        taken.extend(outcomes for *_, outcomes in trail)
         return trail
 
     monkeypatch.setattr(KernelSolver, "follow", spy)
