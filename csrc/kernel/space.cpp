@@ -75,9 +75,11 @@ double Space::error_scale(RowSize row) const {
       // The relative error is share(x) + share(z); Cauchy–Schwarz bounds that by a product.
       return std::sqrt(kHeadroom * (own * own + usual * usual) / usual);
     }
-    case simd::Link<double>::kTanh:
-      return std::sqrt(kHeadroom * kUnit *
-                       (roundings * argument + kTanhRoundings + kWeighRoundings));
+    case simd::Link<double>::kTanh: {
+      // Float64's bound only estimates a doubt, and so far out nearly all values are exactly ±1.
+      const double felt = kSingle ? argument : std::min(argument, kFarExponent);
+      return std::sqrt(kHeadroom * kUnit * (roundings * felt + kTanhRoundings + kWeighRoundings));
+    }
     case simd::Link<double>::kPower: {
       const double value = linear() ? argument : std::pow(argument, f.degree);
       const double relative = kUnit * (f.degree * roundings + kWeighRoundings);

@@ -22,7 +22,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 _SHARED_DOCS = {
     "n_jobs": """\
 n_jobs : int, default=None
-    Threads to use. None means every core that affinity, the cgroup quota,
+    Threads to use. None means every core that affinity, a container's CPU quota,
     ``OMP_NUM_THREADS`` and threadpoolctl allow; -2 means all but one.""",
     "max_time": """\
 max_time : float, default=None

@@ -206,7 +206,7 @@ def test_a_linear_model_made_by_hand_opens(kind, coef, intercept, classes):
         ("nusvr", "intercept_", lambda v: 2),
         ("svc-linear", "intercept_", lambda v: [1, 2, 3]),
         ("svc-precomputed", "dual_coef_", np.float32),
-        ("nusvr", "support_vectors_", np.float32),
+        ("svc-ties", "support_vectors_", np.float32),
         ("svc-ties", "n_features_in_", None),
         ("svccv", "classes_", lambda v: np.arange(3)),
         ("svccv", "cv_results_", None),

@@ -162,6 +162,8 @@ class Expansion(NamedTuple):
         self, X: Matrix, out: NDArray[Any], orientation: float, n_jobs: int | None
     ) -> NDArray[Any]:
         vectors, frame, control = self.vectors, None, None
+        if isinstance(vectors, np.ndarray):  # They may have been set by hand.
+            vectors = np.ascontiguousarray(vectors, np.float64)
         both_dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
         if not (both_dense and len(X) <= _FEW_ROWS):
             X, vectors = without_empty_columns(X, vectors)
