@@ -4,14 +4,14 @@ The normal equations square the condition number, so AᵀA is trusted only in th
 it is large. The others are measured again on the rows, until only their own rounding is left.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 from scipy import linalg
 
 from fastsvm._common.arrays import Floats, Matrix, row_blocks
-from fastsvm._solvers.covariance import whiten
+from fastsvm._solvers.covariance import Whitening, whiten
 
 # One measurement is trusted down to this share of its largest length. Trades the digits that
 # squaring loses against passes over the rows.
@@ -20,6 +20,8 @@ _TRUSTED = 1e-3
 _MOST_PASSES = 6
 # A direction is null if its length is within this many roundings, or one a row, of the features'.
 _FEWEST_ROUNDINGS = 64
+# Where √alpha is below this share of the rows' least length, it moves w by under its square.
+_FAINT = 1e-7
 # A null direction is null only to rounding, so the step along it that shortens w is held within
 # this many times the targets' length. That binds only where the features' units lie far apart.
 _LONGEST_STEP = 1e8
@@ -50,31 +52,37 @@ class Design:
 
 
 def solve_normal_equations(design: Design, gram: Floats, right: Floats) -> Floats:
-    """Return w for each column of `right` = Aᵀt. `gram`, which is overwritten, lacks alpha."""
-    gram.flat[:: len(gram) + 1] += design.alpha
-    split, length = whiten(gram, _TRUSTED), np.sqrt(design.weights.sum())
+    """Return w for each column of `right` = Aᵀt. `gram` is AᵀA, without alpha."""
+    ridged = gram + design.alpha * np.eye(len(gram))
+    split = whiten(ridged, _TRUSTED)
     basis, null = split.basis, split.null
-    most_rank = np.count_nonzero(design.weights) - design.centre.any()
-    if null.size and (design.alpha or basis.shape[1] < most_rank):
-        # A feature's rounding is in proportion to its length before centring.
-        sizes = np.hypot(np.sqrt(gram.diagonal()), length * design.centre)
-        basis, null = _resolve(design, basis, null, np.where(gram.diagonal(), sizes, np.inf))
+    if null.size:
+        # w has no part in what the rows leave null, but a faint alpha would blow up rounding there.
+        plain = whiten(gram, _TRUSTED) if design.alpha else split
+        basis, null = _resolve(replace(design, alpha=0.0), gram, plain)
+        if np.sqrt(design.alpha) * linalg.norm(basis.ravel()) > _FAINT:
+            basis = _resolve(design, ridged, split)[0]
     coef = basis @ (basis.T @ right)
     if null.size:
         for_each = np.sqrt(np.sum(coef**2) / coef.shape[1])
-        damping = for_each / (_LONGEST_STEP * length) or 1.0
+        damping = for_each / (_LONGEST_STEP * np.sqrt(design.weights.sum())) or 1.0
         damped = np.vstack([null, damping * np.eye(null.shape[1])])
         along, r = linalg.qr_multiply(damped, np.pad(coef.T, [(0, 0), (0, null.shape[1])]))
         coef -= null @ linalg.solve_triangular(r, along.T)
     return coef
 
 
-def _resolve(design: Design, basis: Floats, rest: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    """Extend `basis`, which A makes orthonormal, from `rest`. Also return what is left: null."""
-    varying = np.isfinite(sizes)
+def _resolve(design: Design, gram: Floats, split: Whitening) -> tuple[Floats, Floats]:
+    """Extend the basis that A makes orthonormal by what `split` doubts. The rest is null."""
+    basis, rest, n_rows = split.basis, split.null, int(np.count_nonzero(design.weights))
+    if not rest.size or (not design.alpha and basis.shape[1] >= n_rows - design.centre.any()):
+        return basis, rest
+    # A feature's rounding is in proportion to its length before centring.
+    sizes = np.hypot(np.sqrt(gram.diagonal()), np.sqrt(design.weights.sum()) * design.centre)
+    varying = gram.diagonal() > 0
     scale, rest = sizes[varying, None], rest.copy()
     rest[varying] = linalg.qr(rest[varying] * scale, mode="economic")[0] / scale
-    roundings = max(int(np.count_nonzero(design.weights)), len(sizes), _FEWEST_ROUNDINGS)
+    roundings = max(n_rows, len(sizes), _FEWEST_ROUNDINGS)
     noise = (roundings * np.finfo(np.float64).eps) ** 2
     # Mostly they are all null, as with one-hot features, and one mixture of them shows it.
     mixture = rest @ np.random.default_rng(0).normal(size=(rest.shape[1], 1))

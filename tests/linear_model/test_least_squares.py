@@ -120,3 +120,11 @@ def test_far_wide_sparse_rows_are_interpolated_without_an_intercept():
     X, y = blobs(50, k=4, d=1100)
     model = LeastSquaresClassifier(fit_intercept=False).fit(sp.csr_array(X + 1e7), y)
     assert_allclose(model.decision_function(X + 1e7), np.eye(4)[y], atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e6, 1e8, 1e12])
+def test_a_faint_penalty_gives_the_shortest_solution(scale):
+    X, y = blobs(10, k=3, d=30)
+    expected = np.linalg.pinv(X) @ np.eye(3)[y]
+    model = LeastSquaresClassifier(1.0, fit_intercept=False).fit(X * scale, y)
+    assert_allclose(model.coef_.T * scale, expected, atol=1e-8)
