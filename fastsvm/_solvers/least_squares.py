@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy import linalg
 
-from fastsvm._common.arrays import Floats, Matrix, row_blocks
+from fastsvm._common.arrays import Floats, Indices, Matrix, row_blocks
 from fastsvm._solvers.covariance import Whitening, whiten
 
 # One measurement is trusted down to this share of its largest length. Trades the digits that
@@ -29,15 +29,17 @@ _LONGEST_STEP = 1e8
 
 @dataclass(frozen=True)
 class Design:
-    """The rows A = √weights (X − centre), above √alpha I."""
+    """Rows A = √weights (X − centre), above √alpha I, and targets t = √weights aims[codes]."""
 
     X: Matrix
+    codes: Indices
+    aims: Floats
     weights: Floats
     centre: Floats
     alpha: float
 
-    def measure(self, directions: Floats) -> tuple[Floats, Floats]:
-        """Return AᵀZ and ZᵀZ for Z = A @ directions."""
+    def measure(self, directions: Floats, less_targets: bool = False) -> tuple[Floats, Floats]:
+        """Return AᵀZ and ZᵀZ for Z = A @ directions, or for the residual Z − t."""
         pulled = self.alpha * directions
         inner, X, weights = directions.T @ pulled, self.X, self.weights
         # Slicing sparse rows copies them, so their blocks are as tall as Z allows.
@@ -45,6 +47,8 @@ class Design:
             rows, weight = X[block], weights[block, None]
             with np.errstate(over="ignore", invalid="ignore"):  # Rows of weight 0 may be wild.
                 lengths = np.where(weight > 0, rows @ directions - self.centre @ directions, 0)
+            if less_targets:
+                lengths -= self.aims[self.codes[block]]
             weighted = weight * lengths
             pulled += rows.T @ weighted - np.outer(self.centre, weighted.sum(axis=0))
             inner += lengths.T @ weighted
@@ -63,6 +67,8 @@ def solve_normal_equations(design: Design, gram: Floats, right: Floats) -> Float
         if np.sqrt(design.alpha) * linalg.norm(basis.ravel()) > _FAINT:
             basis = _resolve(design, ridged, split)[0]
     coef = basis @ (basis.T @ right)
+    if basis.shape[1] > split.basis.shape[1]:  # Short directions magnify the rounding of `right`.
+        coef -= basis @ (basis.T @ design.measure(coef, less_targets=True)[0])
     if null.size:
         for_each = np.sqrt(np.sum(coef**2) / coef.shape[1])
         damping = for_each / (_LONGEST_STEP * np.sqrt(design.weights.sum())) or 1.0

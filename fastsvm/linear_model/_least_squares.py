@@ -102,8 +102,10 @@ class LeastSquaresClassifier(LinearClassifier):
         with np.errstate(over="ignore", invalid="ignore"):
             gram = moments.scatter + (means - centre).T @ sums
         Moments(counts, means, gram).check_range(underflow=False)
-        design = Design(X, weights, centre, float(self.alpha))
-        coef = solve_normal_equations(design, gram, sums.T @ _targets(len(classes)))
+        targets = _targets(len(classes))
+        aims = targets - counts / counts.sum() @ targets * self.fit_intercept
+        design = Design(X, labels.codes, aims, weights, centre, float(self.alpha))
+        coef = solve_normal_equations(design, gram, sums.T @ targets)
         self._store(classes, counts, coef, centre)
 
     def _fit_wide(self, X: Matrix, labels: Labels) -> None:

@@ -128,3 +128,9 @@ def test_a_faint_penalty_gives_the_shortest_solution(scale):
     expected = np.linalg.pinv(X) @ np.eye(3)[y]
     model = LeastSquaresClassifier(1.0, fit_intercept=False).fit(X * scale, y)
     assert_allclose(model.coef_.T * scale, expected, atol=1e-8)
+
+
+def test_few_far_rows_of_uneven_weight_are_interpolated():
+    X, y = blobs(7, k=3, d=30)
+    model = LeastSquaresClassifier(fit_intercept=False).fit(X + 1e6, y, np.geomspace(1e-4, 100, 7))
+    assert_allclose(model.decision_function(X + 1e6), np.eye(3)[y], atol=1e-8)
