@@ -66,16 +66,22 @@ def solve_normal_equations(design: Design, gram: Floats, right: Floats) -> Float
         basis, null = _resolve(replace(design, alpha=0.0), gram, plain)
         if np.sqrt(design.alpha) * linalg.norm(basis.ravel()) > _FAINT:
             basis = _resolve(design, ridged, split)[0]
-    coef = basis @ (basis.T @ right)
-    if basis.shape[1] > split.basis.shape[1]:  # Short directions magnify the rounding of `right`.
-        coef -= basis @ (basis.T @ design.measure(coef, less_targets=True)[0])
-    if null.size:
-        for_each = np.sqrt(np.sum(coef**2) / coef.shape[1])
-        damping = for_each / (_LONGEST_STEP * np.sqrt(design.weights.sum())) or 1.0
-        damped = np.vstack([null, damping * np.eye(null.shape[1])])
-        along, r = linalg.qr_multiply(damped, np.pad(coef.T, [(0, 0), (0, null.shape[1])]))
-        coef -= null @ linalg.solve_triangular(r, along.T)
+    longest = _LONGEST_STEP * np.sqrt(design.weights.sum())
+    coef = _shortened(basis @ (basis.T @ right), null, longest)
+    if basis.shape[1] > split.basis.shape[1]:  # Short directions magnify the rounding so far.
+        excess = basis @ (basis.T @ design.measure(coef, less_targets=True)[0])
+        coef = _shortened(coef - excess, null, longest)
     return coef
+
+
+def _shortened(coef: Floats, null: Floats, longest: float) -> Floats:
+    """Take from `coef` its part in the span of `null`, with factors no longer than `longest`."""
+    if not null.size:
+        return coef
+    damping = np.sqrt(np.sum(coef**2) / coef.shape[1]) / longest or 1.0
+    damped = np.vstack([null, damping * np.eye(null.shape[1])])
+    along, r = linalg.qr_multiply(damped, np.pad(coef.T, [(0, 0), (0, null.shape[1])]))
+    return coef - null @ linalg.solve_triangular(r, along.T)
 
 
 def _resolve(design: Design, gram: Floats, split: Whitening) -> tuple[Floats, Floats]:
