@@ -13,7 +13,10 @@ from kernel_oracle import (
 )
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVCCV"]
-REFUSALS = "nu is infeasible|the classes overlap|overflows float64|has no solution|1 class|n_splits"
+REFUSALS = (
+    "nu is infeasible|the classes overlap|overflows float64|has no solution|1 class|n_splits"
+    "|no training rows of positive weight"
+)
 UNIT = 2.0**-53
 
 
