@@ -1,0 +1,1 @@
+"""The types of the bindings, with a stub for each .pxi file."""

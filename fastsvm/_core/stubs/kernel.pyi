@@ -1,0 +1,49 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Control
+from fastsvm._core.stubs.runtime import _Matrix
+from fastsvm._solvers.kernel.frame import Frame
+from fastsvm._solvers.kernel.functions import KernelFunction
+from fastsvm._solvers.kernel.smo import Iterate, Leg, Problems, Settings
+
+# Both multipliers, then the fields of `Outcomes` from the gap on.
+_Result: TypeAlias = tuple[float, float, float, float, float, int, int, int, bool, int]
+# The function, the vectors, the classes' sizes, the coefficients, the intercepts, the orientation.
+_Model: TypeAlias = tuple[KernelFunction, _Matrix, NDArray[np.signedinteger], Floats, Floats, float]
+
+class TrainingKernel:
+    def __init__(
+        self,
+        X: _Matrix,
+        rows: Indices,
+        function: KernelFunction,
+        frame: Frame | None,
+        control: Control,
+    ) -> None: ...
+    def store_values(self, size: int, control: Control) -> int: ...
+    def typical_diagonal(self) -> float: ...
+    def reuse_pays(self, rows: int, cache_bytes: int) -> bool: ...
+    def solve(
+        self, problems: Problems, iterate: Iterate, settings: Settings, control: Control
+    ) -> list[_Result]: ...
+    def follow(
+        self,
+        problems: Problems,
+        iterate: Iterate,
+        leg: Leg,
+        out: Floats,
+        settings: Settings,
+        control: Control,
+    ) -> list[_Result]: ...
+
+def kernel_predict(
+    expansion: _Model,
+    X: _Matrix,
+    out: Floats | Indices,
+    frame: Frame | None,
+    control: Control | None,
+) -> None: ...
