@@ -71,18 +71,24 @@ def check_structure(X: Any) -> None:
         raise ValueError(f"The sparse matrix is corrupt: its indices do not fit shape {X.shape}.")
 
 
+def own_container(X: Matrix) -> Matrix:
+    """Share a CSR matrix's arrays, but not the findings that SciPy caches on what it inspects."""
+    view = object.__new__(sp.csr_array)
+    view.__dict__ = state = vars(X).copy()
+    state.pop("_has_canonical_format", None)
+    state.pop("_has_sorted_indices", None)
+    return view
+
+
 def canonical(X: Any) -> Matrix:
     """Return a checked float matrix in a form that the core borrows, copying only if it must."""
     if not sp.issparse(X):
         return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
-    # A new container, since SciPy caches its findings on the one that it inspects.
-    view = sp.csr_array(X.shape, dtype=X.dtype)
+    view = own_container(X)
     index_type = np.promote_types(X.indices.dtype, X.indptr.dtype)
     view.data = np.require(X.data, requirements=["C", "A"])
     view.indices = np.require(X.indices, index_type, ["C", "A"])
     view.indptr = np.require(X.indptr, index_type, ["C", "A"])
-    vars(view).pop("_has_canonical_format", None)
-    vars(view).pop("_has_sorted_indices", None)
     if view.has_canonical_format:
         return view
     view = view.copy()

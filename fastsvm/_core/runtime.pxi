@@ -19,6 +19,11 @@ cdef extern from "base/matrix.hpp" namespace "fastsvm" nogil:
         bool single, long_indices
 
 
+cdef extern from "base/inspect.hpp" namespace "fastsvm" nogil:
+    bool is_canonical(const Matrix&, Index)
+    bool is_finite(const Matrix&)
+
+
 cdef extern from "base/monitor.hpp" namespace "fastsvm" nogil:
     cdef cppclass Limits:
         int threads, budget
@@ -92,7 +97,7 @@ cdef class Loans:
             m.long_indices = width == 8
             m.indptr = self.flat(X.indptr, False, 8 if m.long_indices else 4, m.rows + 1, False)
             m.indices = self.flat(X.indices, False, width, len(X.data), False)
-            m.values = self.flat(X.data, True, X.data.itemsize, len(X.data), False)
+            m.values = self.flat(X.data, True, 4 if m.single else 8, len(X.data), False)
             return m
         view = self.hold(X, False)
         if view.ndim != 2 or view.format[0] not in b"fd":
@@ -113,14 +118,35 @@ cdef int poll_host(void* control, double gap) except -1 with gil:
 
 
 cdef Limits limits_of(control) except *:
-    """Translate a `Control`, which must outlive the call that the limits are for."""
+    """Translate a `Control`, which must outlive the call that the limits are for.
+
+    None, for a call that is over in a moment, means one thread.
+    """
     cdef Limits limits
+    if control is None:
+        return limits
     limits.threads = control.threads
     limits.budget = control.budget
     limits.seconds = control.seconds_left()
     limits.poll = poll_host
     limits.context = <void*>control
     return limits
+
+
+def is_sound(X, bint finite):
+    """Say whether the core can borrow X as it is and, if asked, whether its values are finite."""
+    cdef Loans loans = Loans()
+    cdef Matrix matrix
+    cdef Index capacity
+    cdef bool sound
+    try:
+        matrix = loans.matrix(X)
+    except (ValueError, TypeError, AttributeError):
+        return False
+    capacity = len(X.data) if matrix.indptr else 0
+    with nogil:
+        sound = is_canonical(matrix, capacity) and (not finite or is_finite(matrix))
+    return sound
 
 
 def simd_level():

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fastsvm._estimator import state as _state
+from fastsvm._estimator.inputs import default_arguments
 from fastsvm._estimator.validation import check_state, own_class
 from fastsvm.metrics import accuracy_score
 
@@ -117,11 +118,6 @@ def atomic(fit: _Method) -> _Method:
     return cast(_Method, guarded)
 
 
-@functools.cache
-def _defaults(estimator: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(estimator).parameters.items()}
-
-
 class Estimator(BaseEstimator):
     """An estimator whose stored state carries a format version, and is validated on loading."""
 
@@ -131,7 +127,7 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: _state.State, strict: bool = False) -> None:
         ours = own_class(type(self))  # A subclass needs the migrations of the class it extends.
         # A new argument's default must therefore mean the old behaviour.
-        attributes = _defaults(ours) | _state.unpack(ours.__name__, state)
+        attributes = default_arguments(ours) | _state.unpack(ours.__name__, state)
         check_state(type(self), attributes, strict)
         self.__dict__.update(attributes)
 

@@ -45,9 +45,9 @@ def certify(
 
     The arrays hold one entry for each subproblem. `cause` replaces the usual reading of `status`.
     """
-    model.objective_ = np.atleast_1d(np.array(objective, dtype=np.float64))
-    model.optimality_gap_ = gaps = np.atleast_1d(np.array(gap, dtype=np.float64))
-    model.converged_ = bool(np.all(gaps <= model.tol))
+    model.objective_ = np.array(objective, np.float64, ndmin=1)
+    model.optimality_gap_ = gaps = np.array(gap, np.float64, ndmin=1)
+    model.converged_ = bool(gaps[gaps.argmax()] <= model.tol)
     if model.converged_:
         return
     worst = int(np.argmax(gaps))

@@ -1,63 +1,43 @@
 """Checks and canonical forms of data: matrices, weights and class labels. Nothing is modified."""
 
+import functools
+import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsvm._common.arguments import COMMON_RULES, Rule
-from fastsvm._common.arrays import Floats, Labels, Matrix, canonical, check_structure
+from fastsvm._common.arrays import Floats, Indices, Labels, Matrix, canonical, check_structure
+from fastsvm._estimator.plain import plain_rows, plain_vector
+from fastsvm._estimator.validation import own_class
 
 _FLOAT_TYPES = [np.dtype(np.float64), np.dtype(np.float32)]
-# Up to this size, a mask of X costs less than scikit-learn's validation.
-_QUICK_CHECK_ENTRIES = 1 << 16
 # A row's terms may add up to this, which leaves room for differences and sums of its results.
 LARGEST_RESULT = 1e300
 
 
-def _plain_rows(estimator: Any, X: Any, reset: bool) -> Matrix | None:
-    """Check a small array quickly. None leaves it, and the wording of any error, to scikit-learn.
-
-    Its validation takes many times as long as predicting a row.
-    """
-    state = vars(estimator)
-    if not (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and 0 < X.size <= _QUICK_CHECK_ENTRIES
-        and X.dtype.kind in "fiub"
-        and (reset or X.shape[1] == state.get("n_features_in_"))
-        and "feature_names_in_" not in state
-    ):
-        return None
-    rows = X if X.dtype in _FLOAT_TYPES and X.flags.aligned else X.astype(np.float64)
-    if np.count_nonzero(np.isfinite(rows)) < rows.size:
-        return None
-    if reset:
-        state["n_features_in_"] = X.shape[1]
-    return rows
-
-
-def check_X(estimator: Any, X: Any, *, reset: bool = False, **options: Any) -> Matrix:
-    """Validate dense or sparse rows. `options` go to scikit-learn's `check_array`."""
-    if (rows := _plain_rows(estimator, X, reset)) is not None:
+def check_X(
+    estimator: Any, X: Any, *, reset: bool = False, sparse: bool = True, finite: bool = True
+) -> Matrix:
+    """Validate dense rows or, if allowed, sparse ones."""
+    if (rows := plain_rows(estimator.__dict__, X, reset, sparse, finite)) is not None:
         return rows
     check_structure(X)
-    options = {"accept_sparse": "csr", "dtype": _FLOAT_TYPES} | options
-    return canonical(validate_data(estimator, X, reset=reset, **options))
+    options = {"accept_sparse": sparse and "csr", "dtype": _FLOAT_TYPES}
+    return canonical(validate_data(estimator, X, reset=reset, ensure_all_finite=finite, **options))
 
 
 def _is_moderate(values: Any) -> bool:
     """Return whether the squares have a finite sum: one quick pass, which NaN fails too."""
-    values = values.data if sp.issparse(values) else values
-    if values.size > _QUICK_CHECK_ENTRIES and not values.flags.forc:
+    values = values if type(values) is np.ndarray else values.data
+    if not values.flags.forc:
         return math.isfinite(np.einsum("ij,ij->", values, values))
     flat = values.ravel("K")
     return math.isfinite(flat.dot(flat))
@@ -69,14 +49,14 @@ def apply_to_rows(
     X: Any,
     formula: Callable[[Matrix], Floats],
     sizes: Callable[[Matrix], Floats],
-    **options: Any,
+    accept_sparse: bool | str = True,
 ) -> Floats:
     """Validate `X` and return `formula(X)`, unless a row is too large for it.
 
     Whether a sum overflows depends on its order, and so on the batch and the container. So rows are
     judged by `sizes`: the same sums, of the terms' absolute values.
     """
-    X = check_X(estimator, X, ensure_all_finite=False, **options)
+    X = check_X(estimator, X, sparse=bool(accept_sparse), finite=False)
     results = formula(X)
     if not (_is_moderate(X) and _is_moderate(results)):
         assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
@@ -94,10 +74,33 @@ def check_X_y(
     estimator: Any, X: Any, y: Any, *, reset: bool = True, **options: Any
 ) -> tuple[Matrix, NDArray[Any]]:
     """Validate training rows and their targets, and record the features on the estimator."""
-    check_structure(X)
     options = {"accept_sparse": "csr", "dtype": _FLOAT_TYPES} | options
+    if (targets := plain_vector(y, "fiubU")) is not None:
+        rows = plain_rows(estimator.__dict__, X, reset, bool(options["accept_sparse"]))
+        if rows is not None and rows.shape[0] == len(targets):
+            return rows, targets
+    check_structure(X)
     X, y = validate_data(estimator, X, y, reset=reset, **options)
     return canonical(X), y
+
+
+def check_reals(values: ArrayLike, name: str) -> Floats:
+    """Return finite numbers as a contiguous float64 array."""
+    if (plain := plain_vector(values, "fiub")) is not None and len(plain):
+        return plain.astype(np.float64, copy=False)
+    return check_array(values, ensure_2d=False, dtype=np.float64, order="C", input_name=name)
+
+
+def _classes_and_codes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
+    kind = y.dtype.kind
+    whole = kind == "f" and np.abs(y).max() < 2**53 and (y == np.rint(y)).all()
+    if not (kind in "iubU" or whole):
+        check_classification_targets(y)
+    ordered = np.sort(y)
+    is_new = np.empty(len(y), bool)
+    is_new[0], is_new[1:] = True, ordered[1:] != ordered[:-1]
+    classes = ordered[is_new]
+    return classes, classes.searchsorted(y).astype(np.int64, copy=False)
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
@@ -106,9 +109,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
-    )
+    weights = check_reals(sample_weight, "sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
     if weights.min() < 0:
@@ -128,10 +129,10 @@ def encode_labels(
     A class without weight leaves. With `keep_pair`, one of only two stays, with a factor of 0 and a
     warning, and the caller must predict the other. Bagging draws such weights.
     """
-    if y.dtype.kind not in "iub":
-        check_classification_targets(y)
-    seen, codes = np.unique(y, return_inverse=True)
+    seen, codes = _classes_and_codes(y)
     totals = np.bincount(codes, sample_weight, len(seen))
+    if class_weight is None and np.count_nonzero(totals) == len(seen) > 1:
+        return Labels(seen, codes, np.ones(len(seen)), sample_weight.copy())
     weighty = totals > 0
     kept = weighty | (keep_pair and len(seen) == 2)
     if kept.sum() < 2:
@@ -169,9 +170,16 @@ def _factors_from(class_weight: Mapping[Any, float], classes: list[Any]) -> Floa
     return factors
 
 
+@functools.cache
+def default_arguments(kind: type) -> dict[str, Any]:
+    """Return the defaults of the class of fastsvm's that `kind` is or extends."""
+    return {name: p.default for name, p in inspect.signature(own_class(kind)).parameters.items()}
+
+
 def check_arguments(estimator: Any, rules: Mapping[str, Rule]) -> None:
-    """Check each argument that the estimator has against `rules` and the common rules."""
-    arguments, owner = vars(estimator), type(estimator).__name__
-    for name, rule in {**COMMON_RULES, **rules}.items():
-        if name in arguments:
-            rule.check(name, arguments[name], owner)
+    """Check each argument that the estimator has against `rules` or the common rules."""
+    defaults = default_arguments(estimator.__class__)  # These need no check.
+    for name, value in vars(estimator).items():
+        is_default = name in defaults and value is defaults[name]
+        if not is_default and (rule := rules.get(name) or COMMON_RULES.get(name)):
+            rule.check(name, value, type(estimator).__name__)

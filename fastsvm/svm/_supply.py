@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import _safe_indexing, check_array, check_consistent_length, get_tags
+from sklearn.base import OutlierMixin
+from sklearn.utils import _safe_indexing, check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
 from fastsvm._common.arguments import InvalidArgumentError
@@ -24,7 +25,7 @@ class FromRows:
     pairwise = False
 
     def check_training(self, model: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
-        if get_tags(model).target_tags.required:
+        if not isinstance(model, OutlierMixin):
             return check_X_y(model, X, y, **options)
         return check_X(model, X, reset=True), y
 
@@ -57,14 +58,14 @@ class _FromGram(FromRows):
         return np.empty((0, 0)), None
 
     def for_expansion(self, model: Any, X: Any, expansion: Expansion) -> Matrix:
-        return check_X(model, X, accept_sparse=False)[:, expansion.support]
+        return check_X(model, X, sparse=False)[:, expansion.support]
 
 
 class _FromCallable(FromRows):
     """The rows can be anything, and stay as they are."""
 
     def check_training(self, model: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
-        if get_tags(model).target_tags.required:
+        if not isinstance(model, OutlierMixin):
             y = validate_data(model, y=y, **options)
             check_consistent_length(X, y)
         vars(model).pop("n_features_in_", None)

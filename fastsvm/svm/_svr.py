@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_array
 
 from fastsvm._common.arguments import POSITIVE
 from fastsvm._common.arrays import Floats
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
-from fastsvm._estimator.inputs import check_arguments, check_weights
+from fastsvm._estimator.inputs import check_arguments, check_reals, check_weights
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problems
 from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelEstimator, rescaling, row_bounds
 
@@ -51,7 +50,7 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
         check_arguments(self, self._rules)
         with controlled(self) as control:
             X, y = self._check_training(X, y, y_numeric=True)
-            targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            targets = check_reals(y, "y")
             weights = check_weights(sample_weight, len(targets))
             rows, C = np.flatnonzero(weights), float(self.C)
             upper = row_bounds(C, weights[rows])
