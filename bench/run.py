@@ -9,17 +9,19 @@ import time
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import results
-from data import Source
+from data import Source, Split
 from isolate import measure
 from results import FULL_SCALE
 from suites import ON_REQUEST, SUITES
-from tables import seconds
-from workload import LIBRARIES, OURS, Workload
+from tables import Row, seconds
+from workload import LIBRARIES, OURS, Entry, Workload
 
 QUICK_REPEAT_SECONDS = 0.02
 PEERS = [name for name in LIBRARIES if name != OURS]
+LAZY_MODULES = ("svm", "linear_model", "discriminant_analysis")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,6 +39,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--slow-peers", action="store_true", help="also run the peers that take many minutes")
     add("--peer-cap", type=float, metavar="SECONDS", help="cut off a peer's fit or prediction")
     add("--rows", type=int, help="use at most this many rows of each data set")
+    add("--seed", type=int, default=0, help="of the random jobs; default: 0")
+    add("--jobs", type=int, default=200, metavar="N", help="how many random jobs; default: 200")
     add("--json", type=Path, metavar="FILE", help="save the run, after every measurement")
     options = parser.parse_args()
     if options.data is not None and not options.data.is_dir():
@@ -50,17 +54,25 @@ def log(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def import_libraries(options: argparse.Namespace) -> list[str]:
-    """Import the chosen libraries once, for every child process to inherit."""
+def import_libraries(options: argparse.Namespace, workloads: list[Workload]) -> list[str]:
+    """Import the chosen libraries that the workloads use, for every child process to inherit."""
+    used = {name for w in workloads for e in w.entries for name in (e.library, *e.beside)}
     libraries = [] if options.peers_only else [OURS]
-    for name in options.peers:
+    for name in filter(used.__contains__, options.peers):
         if importlib.util.find_spec(name) is None:
             log(f"Skipping {LIBRARIES[name]}, which is not installed.")
         else:
             libraries.append(name)
     for name in libraries:
-        importlib.import_module(f"{name}.svm" if name.startswith("sklearn") else name)
+        importlib.import_module(name)
+        for module in LAZY_MODULES if name in (OURS, "sklearn", "sklearnex") else ():
+            if importlib.util.find_spec(f"{name}.{module}"):
+                importlib.import_module(f"{name}.{module}")
     return libraries
+
+
+def workloads_of(suite: ModuleType, options: argparse.Namespace) -> list[Workload]:
+    return suite.draw(options.seed, options.jobs) if hasattr(suite, "draw") else suite.WORKLOADS
 
 
 def selection(options: argparse.Namespace) -> list[tuple[str, Workload]]:
@@ -68,42 +80,52 @@ def selection(options: argparse.Namespace) -> list[tuple[str, Workload]]:
     return [
         (suite, workload)
         for suite in suites
-        for workload in SUITES[suite].WORKLOADS
+        for workload in workloads_of(SUITES[suite], options)
         if any(fnmatch(workload.name, pattern) for pattern in options.workload)
     ]
 
 
+def run_entry(
+    entry: Entry, workload: Workload, data: Split, libraries: list[str], options: argparse.Namespace
+) -> Row:
+    task, taking_part = partial(entry.task, data), included(entry, libraries)
+    if entry.beside:
+        task = partial(task, libraries=taking_part)
+    caps = [workload.cap, None if OURS in taking_part else options.peer_cap]
+    repeat = QUICK_REPEAT_SECONDS if options.quick else workload.repeat_seconds
+    label = entry.label or taking_part[0]
+    return measure(task, label, min(filter(None, caps), default=None), repeat)
+
+
+def included(entry: Entry, libraries: list[str]) -> list[str]:
+    return [name for name in (entry.library, *entry.beside) if name in libraries]
+
+
 def benchmark(options: argparse.Namespace) -> results.Run:
-    chosen, libraries = selection(options), import_libraries(options)
+    chosen = selection(options)
     if not chosen:
         raise SystemExit(f"No workload matches {' '.join(options.workload)}; see --list.")
+    libraries = import_libraries(options, [workload for _, workload in chosen])
     source = Source(options.data, options.rows)
     scale = "generated data" if options.quick else FULL_SCALE
     scale += f", at most {options.rows} rows" if options.rows else ""
     run = results.new_run(scale, [LIBRARIES[name] for name in libraries])
     with_slow, began = options.slow_peers or scale != FULL_SCALE, time.monotonic()
     for suite, workload in chosen:
-        entries = [e for e in workload.entries if e.library in libraries and with_slow >= e.slow]
+        entries = [e for e in workload.entries if included(e, libraries) and with_slow >= e.slow]
         try:
             data = workload.load(source) if entries else None
         except FileNotFoundError as error:
             log(f"Skipping {suite} {workload.name}: there is no {error.filename}.")
             continue
         for entry in entries:
-            caps = [workload.cap, None if entry.library == OURS else options.peer_cap]
-            repeat = QUICK_REPEAT_SECONDS if options.quick else workload.repeat_seconds
-            record = measure(
-                partial(entry.task, data), min(filter(None, caps), default=None), repeat
-            )
-            label = entry.label or entry.library
-            results.store(run, suite, workload.name, label, record)
+            for label, record in run_entry(entry, workload, data, libraries, options).items():
+                results.store(run, suite, workload.name, label, record)
+                times = [f"{s} {seconds(record, s)} s" for s in ("fit", "predict") if s in record]
+                what = f"{suite} {workload.name}, {label}: {', '.join(times) or 'done'}"
+                log(f"[{time.monotonic() - began:4.0f} s] {what}")
             if options.json is not None:
                 results.save(run, options.json)
-            times = [f"{s} {seconds(record, s)} s" for s in ("fit", "predict") if s in record]
-            elapsed = time.monotonic() - began
-            log(
-                f"[{elapsed:4.0f} s] {suite} {workload.name}, {label}: {', '.join(times) or 'done'}"
-            )
     return run
 
 

@@ -77,6 +77,10 @@ def seconds(record: Record | None, stage: str = "fit") -> str:
     return f"> {record[stage]:g}" if record and stage in record else ABSENT
 
 
+def microseconds(record: Record | None, stage: str) -> str:
+    return f"{record[stage] * 1e6:,.1f}" if record and finished(record, stage) else ABSENT
+
+
 def figure(record: Record | None, key: str, form: str = "") -> str:
     return ABSENT if record is None or record.get(key) is None else format(record[key], form)
 

@@ -17,25 +17,40 @@ LIBRARIES = {
     "sklearn": "scikit-learn",
     "sklearnex": "scikit-learn-intelex",
     "liblinear": "liblinear-official",
+    "snapml": "snapml",
+    "skglm": "skglm",
 }
 _PEER_MODULES = {
     "LogisticRegression": "linear_model",
+    "RidgeClassifier": "linear_model",
     "LinearDiscriminantAnalysis": "discriminant_analysis",
     "QuadraticDiscriminantAnalysis": "discriminant_analysis",
 }
+_PEER_NAMES = {"LeastSquaresClassifier": "RidgeClassifier"}
 WARM_UP_ROWS = 200
+
+LDA, QDA = "LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"
+KERNEL_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
+LINEAR_MODELS = ("LinearSVC", "LinearSVR", "LogisticRegression", "LeastSquaresClassifier")
+# Every estimator that has a counterpart in scikit-learn.
+ESTIMATORS = (*KERNEL_MACHINES, *LINEAR_MODELS, LDA, QDA)
 
 Task = Callable[[Split, Probe], None]
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One measurement of a workload. It is stored under `label`, or else under `library`."""
+    """One measurement of a workload. It is stored under `label`, or else under `library`.
+
+    A task that times several libraries in turn names the others in `beside`. It is then given
+    `libraries`, those of them all that the run includes, and notes each through `Probe.of`.
+    """
 
     library: str
     task: Task
     label: str | None = None
     slow: bool = False  # Takes many minutes, so it runs only on request.
+    beside: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -46,12 +61,15 @@ class Workload:
     target: float | None = None
     cap: float | None = None  # Seconds for each timed call of every library, ours too.
     repeat_seconds: float = 1.0  # A call is repeated as often as fits in this time.
+    as_given: bool = False  # The rows keep their dtype and order.
 
     def load(self, source: Source) -> Split:
-        return as_float64(self.prepare(source))
+        data = self.prepare(source)
+        return data if self.as_given else as_float64(data)
 
 
 def estimator(library: str, name: str, **arguments: Any) -> Any:
+    name = name if library == OURS else _PEER_NAMES.get(name, name)
     module = library if library == OURS else f"{library}.{_PEER_MODULES.get(name, 'svm')}"
     return getattr(importlib.import_module(module), name)(**arguments)
 

@@ -2,6 +2,7 @@
 
 A suite is a module with a `TITLE`, a list of `WORKLOADS`, and `report(results, machine)`, which
 turns its stored records into blocks of Markdown. To add one, write the module and name it here.
+A suite of random workloads has `draw(seed, count)` in place of the list.
 """
 
 from importlib import import_module
@@ -10,7 +11,9 @@ _NAMES = [
     "kernel",
     "held_out",
     "corners",
-    "latency",
+    "tiny",
+    "serving",
+    "many_classes",
     "threads",
     "cluster",
     "probability",
@@ -19,9 +22,10 @@ _NAMES = [
     "numpy_models",
     "search",
     "parser",
+    "random_jobs",
     "full_size",
 ]
 SUITES = {name.replace("_", "-"): import_module(f"suites.{name}") for name in _NAMES}
 
 # Suites that run only when `--suite` names them.
-ON_REQUEST = ["full-size"]
+ON_REQUEST = ["random-jobs", "full-size"]

@@ -10,13 +10,12 @@ from isolate import Probe, Record
 from primal_table import primal_table
 from scipy.special import log_softmax
 from tables import Results
-from workload import OURS, Entry, Workload, accuracy, estimator, timed_fit
+from workload import LDA, OURS, QDA, Entry, Workload, accuracy, estimator, timed_fit
 
 from suites.kernel import pixels
 
 TITLE = "NumPy models"
 LIBRARIES = (OURS, "sklearn")
-LDA, QDA = "LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"
 
 
 def _softmax_objective(model: Any, C: float, data: Split) -> float:

@@ -1,0 +1,54 @@
+"""Seeded problems of any shape, with balanced classes that overlap."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+from data import Split
+
+# The typical distance between two classes' centres, in standard deviations of the noise.
+_SEPARATION = 3.0
+# The share of a text's words that come from its class's own vocabulary.
+_TOPICAL = 0.3
+
+
+def _labels(rng: np.random.Generator, rows: int, test_rows: int, classes: int) -> np.ndarray:
+    return np.concatenate([rng.permutation(n) % classes for n in (rows, test_rows)])
+
+
+def blobs(rows: int, features: int, classes: int, test_rows: int, seed: int = 0) -> Split:
+    """Return dense rows: standard normal noise about each class's centre."""
+    rng = np.random.default_rng(seed)
+    y = _labels(rng, rows, test_rows, classes)
+    X = rng.standard_normal((len(y), features))
+    X += rng.normal(0, _SEPARATION / np.sqrt(2 * features), (classes, features))[y]
+    return Split(X[:rows], y[:rows], X[rows:], y[rows:])
+
+
+def texts(
+    rows: int, features: int, classes: int, test_rows: int, words: int, seed: int = 0
+) -> Split:
+    """Return CSR rows of unit length that count `words` words, drawn by Zipf's law."""
+    rng = np.random.default_rng(seed)
+    y = _labels(rng, rows, test_rows, classes)
+    ranks = ((features + 1) ** rng.random((len(y), words))).astype(np.int64) - 1
+    ranks += (rng.random(ranks.shape) < _TOPICAL) * rng.integers(features, size=classes)[y, None]
+    columns = rng.permutation(features)[ranks.ravel() % features]
+    starts = words * np.arange(len(y) + 1)
+    X = sp.csr_matrix((rng.uniform(0.5, 1.5, ranks.size), columns, starts), (len(y), features))
+    X.sum_duplicates()
+    X.data = np.log1p(X.data)
+    X.data /= np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1])).repeat(np.diff(X.indptr))
+    return Split(X[:rows], y[:rows], X[rows:], y[rows:])
+
+
+def for_estimator(name: str, data: Split, seed: int = 0) -> Split:
+    """Give a regressor a standardised, noisy linear target in place of the labels."""
+    if not name.endswith("SVR"):
+        return data
+    rng = np.random.default_rng(seed)
+    w = rng.normal(size=data.X.shape[1])
+    y, y_test = data.X @ w, data.X_test @ w
+    noise = 0.3 * (y.std() or 1)
+    y, y_test = (part + rng.normal(0, noise, len(part)) for part in (y, y_test))
+    return replace(data, y=y, y_test=y_test).std_target()
