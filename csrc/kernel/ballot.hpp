@@ -68,4 +68,10 @@ class Ballot {
   std::vector<Index> votes_;
 };
 
+inline void cast_votes(const KernelModel& model, const double* decisions, Index rows,
+                       Index* winners) {
+  Ballot ballot(model, {nullptr, winners});
+  for (Index i = 0; i < rows; ++i) ballot.cast(i, decisions + i * model.decisions(), nullptr);
+}
+
 }  // namespace fastsvm

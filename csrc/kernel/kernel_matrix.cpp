@@ -308,7 +308,6 @@ void KernelMatrix::accumulate_within(const Moves& moves, double* values) {
       const auto lanes = Span<const Index>(moves.sources).slice(t, kTileLanes);
       Tiler<double>& tiler = load<double>(slot, lanes);
       alignas(64) double partial[kTileLanes] = {};
-      double mirrored[kTileRows];
       for (Index s = t; s < count; s += kTileRows) {
         if ((s - t) % kSourcesPerCheck == 0) team_.monitor().check();
         const auto some = all.slice(s, kTileRows);
@@ -318,9 +317,9 @@ void KernelMatrix::accumulate_within(const Moves& moves, double* values) {
         // Sources beyond the lanes, which are then all in use, get the same values transposed.
         const Index first = std::max<Index>(t + kTileLanes - s, 0);
         if (first >= some.size()) continue;
-        ops.measure(simd::Measure::kProduct, &moves.weights[t], tile.rows[first],
-                    some.size() - first, kTileLanes, mirrored);
-        for (Index r = first; r < some.size(); ++r) own[s + r] += mirrored[r - first];
+        ops.measure(simd::Measure::kProduct, &moves.weights[t],
+                    {tile.rows[first], some.size() - first, kTileLanes, kTileLanes},
+                    own + s + first);
       }
       for (Index lane = 0; lane < lanes.size(); ++lane) own[t + lane] += partial[lane];
     }

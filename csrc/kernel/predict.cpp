@@ -114,7 +114,8 @@ class Evaluator {
       }
       for (Index lane = 0; lane < rows.size(); ++lane) {
         if (!kBounded && points_.error_scales()[lane] == kInfinity) {
-          predict_directly(model_, shared_.X_, rows.slice(lane, 1), shared_.answers_);
+          Team alone{Limits{}};
+          predict_directly(model_, shared_.X_, rows.slice(lane, 1), shared_.answers_, alone);
           continue;
         }
         const double* errors = kBounded ? &errors_[lane * model_.classes()] : nullptr;
@@ -174,9 +175,11 @@ class Evaluator {
 
 }  // namespace
 
-void predict(const KernelModel& model, const Matrix& X, Answers answers, const Limits& limits) {
+void predict(const KernelModel& model, const Matrix& X, Answers answers, const Limits& limits,
+             bool tiled) {
   Team team(limits);
   std::vector<Index> rows = every_row(X);
+  if (!tiled) return predict_directly(model, X, rows, answers, team);
   const double tile_rows = static_cast<double>(X.rows / kTileLanes * model.support.rows);
   if (answers.winners && tile_rows * model.space.cost(X.cols) > kScreeningCycles) {
     Evaluator<float> screen(model, X, answers, team);
@@ -189,7 +192,7 @@ void predict(const KernelModel& model, const Matrix& X, Answers answers, const L
   if (rows.empty()) return;
   Evaluator<double> exact(model, X, answers, team);
   if (exact.usable()) return exact.run(rows);
-  team.run(length(rows), [&](Index k, int) { predict_directly(model, X, {&rows[k], 1}, answers); });
+  predict_directly(model, X, rows, answers, team);
 }
 
 }  // namespace fastsvm

@@ -1,6 +1,10 @@
-// Prediction without tiles: each row is measured against the support vectors where they lie.
+// Prediction without tiles. It holds a few rows' kernel values, and takes the pairs of classes in
+// turn.
+#include <optional>
 #include <vector>
 
+#include "base/buffer.hpp"
+#include "kernel/measurer.hpp"
 #include "kernel/predict.hpp"
 #include "simd/ops.hpp"
 
@@ -8,60 +12,11 @@ namespace fastsvm {
 namespace {
 
 using simd::kTileLanes;
-using simd::Measure;
 
-// Measures one row at a time against all support vectors.
-class Measurer {
- public:
-  explicit Measurer(const KernelModel& model) : space_(model.space), support_(model.support) {}
-
-  void operator()(const Matrix& X, Index row, double* out) {
-    if (!support_.sparse()) {
-      values_.assign(X.cols, 0.0);
-      X.visit([&](const auto& view) {
-        view.for_each(row, [&](Index k, double x) { values_[k] = x; });
-      });
-      return simd::tile_ops(0.0).measure(space_.measure(), values_.data(),
-                                         support_.dense<double>().values, support_.rows, X.cols,
-                                         out);
-    }
-    values_.clear(), columns_.clear();
-    X.visit([&](const auto& view) {
-      view.for_each(row, [&](Index k, double x) {
-        if (x != 0) columns_.push_back(k), values_.push_back(x);
-      });
-    });
-    columns_.push_back(X.cols);
-    support_.visit([&](const auto& view) {
-      for (Index s = 0; s < support_.rows; ++s) out[s] = merge(view, s);
-    });
-  }
-
- private:
-  template <class View>
-  double merge(const View& support, Index s) const {
-    const bool by_distance = space_.by_distance();
-    double sum = 0;
-    Index next = 0;
-    const auto add = [&](double x, double z) {
-      sum += by_distance ? space_.norm_term(x - z) : x * z;
-    };
-    const auto catch_up = [&](Index column) {
-      while (columns_[next] < column) add(values_[next++], 0);
-    };
-    support.for_each(s, [&](Index column, double z) {
-      catch_up(column);
-      add(columns_[next] == column ? values_[next++] : 0, z);
-    });
-    catch_up(support.cols);
-    return sum;
-  }
-
-  const Space& space_;
-  const Matrix& support_;
-  std::vector<double> values_;
-  std::vector<Index> columns_;
-};
+// Fewer rows than this go one by one, since a batch costs as much as if it were full.
+constexpr Index kFewestLanes = 5;
+// The entries of support vectors in a task. Trades idle threads against packing the rows again.
+constexpr Index kTaskEntries = 1 << 16, kFewestTaskVectors = 128;
 
 // Turns measures into kernel values, in place.
 void link_directly(const Space& space, Span<double> values) {
@@ -78,31 +33,113 @@ void link_directly(const Space& space, Span<double> values) {
   }
 }
 
+class Predictor {
+ public:
+  Predictor(const KernelModel& model, const Matrix& X, Answers answers, Team& team)
+      : model_(model),
+        answers_(answers),
+        team_(team),
+        measurer_(measurer(model.space, model.support, X)) {}
+
+  void predict(Span<const Index> rows) {
+    stride_ = rows.size() > 1 ? kFewLanes : 1;
+    evaluate_kernel(rows);
+    const Index classes = model_.classes();
+    votes_.assign(classes * stride_, 0);
+    for (Index a = 0, decision = 0; a + 1 < classes; decision += classes - ++a) {
+      decide_for(a, decision);
+      for (Index lane = 0; lane < rows.size() && answers_.decisions; ++lane) {
+        double* to = answers_.decisions + rows[lane] * model_.decisions() + decision;
+        for (Index k = 0; k < classes - a - 1; ++k) to[k] = sums_[k * stride_ + lane];
+      }
+      if (answers_.winners) stride_ > 1 ? count_votes<kFewLanes>(a) : count_votes<1>(a);
+    }
+    for (Index lane = 0; lane < rows.size() && answers_.winners; ++lane) {
+      Index best = 0;
+      for (Index c = 1; c < classes; ++c) {
+        if (votes_[c * stride_ + lane] > votes_[best * stride_ + lane]) best = c;
+      }
+      answers_.winners[rows[lane]] = best;
+    }
+  }
+
+ private:
+  void evaluate_kernel(Span<const Index> rows) {
+    const Index count = model_.support.rows, padded = round_up(count * stride_, kTileLanes);
+    values_.reserve(padded);
+    std::fill(values_.data() + count * stride_, values_.data() + padded, 0.0);
+    measurer_->load(rows);
+    const Index width = model_.support.stored() / count + 16;
+    const Index wanted = kTaskEntries / width / (stride_ > 1 ? 4 : 1);
+    const Index grain = round_up(std::max(wanted, kFewestTaskVectors), kTileLanes);
+    team_.run_ranges(count, grain, [&](Index first, Index last, int) {
+      double* out = values_.data() + first * stride_;
+      measurer_->measure(first, last, out);
+      // Idle lanes take the first row's values, so that they cannot overflow by themselves.
+      for (Index s = 0; s < last - first && rows.size() < stride_; ++s) {
+        std::fill(out + s * stride_ + rows.size(), out + (s + 1) * stride_, out[s * stride_]);
+      }
+      link_directly(model_.space, {out, round_up((last - first) * stride_, kTileLanes)});
+    });
+  }
+
+  // Adds a group's weighted kernel values to `count` successive sums, from this output on.
+  void weigh(Index group, Index output, Index count, double* sums) const {
+    const Index first = model_.starts[group], all = model_.support.rows;
+    const auto& ops = simd::tile_ops(0.0);
+    (stride_ > 1 ? ops.measure_lanes : ops.measure)(
+        simd::Measure::kProduct, values_.data() + first * stride_,
+        {model_.coefficients + output * all + first, count, model_.starts[group + 1] - first, all},
+        sums);
+  }
+
+  // Finds the decisions between class a and each later one.
+  void decide_for(Index a, Index decision) {
+    const Index count = model_.classes() - a - 1;
+    sums_.resize(count * stride_);
+    for (Index k = 0; k < count; ++k) {
+      std::fill_n(&sums_[k * stride_], stride_, model_.intercepts[decision + k]);
+    }
+    weigh(a, a, count, sums_.data());
+    for (Index b = a + 1; b < model_.groups; ++b) weigh(b, a, 1, &sums_[(b - a - 1) * stride_]);
+    require_in_range(sums_);
+  }
+
+  template <Index kStride>
+  void count_votes(Index a) {
+    const double orientation = model_.orientation, *sum = sums_.data();
+    float own[kStride] = {}, *other = &votes_[(a + 1) * kStride];
+    for (; sum != sums_.data() + sums_.size(); sum += kStride, other += kStride) {
+      for (Index lane = 0; lane < kStride; ++lane) {
+        const float wins = orientation * sum[lane] > 0 ? 1.0f : 0.0f;
+        own[lane] += wins, other[lane] += 1 - wins;
+      }
+    }
+    for (Index lane = 0; lane < kStride; ++lane) votes_[a * kStride + lane] += own[lane];
+  }
+
+  const KernelModel& model_;
+  const Answers answers_;
+  Team& team_;
+  const std::unique_ptr<Measurer> measurer_;
+  Index stride_ = 1;  // Between the values of successive vectors, decisions or classes.
+  Buffer<double> values_;
+  std::vector<double> sums_;
+  std::vector<float> votes_;
+};
+
 }  // namespace
 
 void predict_directly(const KernelModel& model, const Matrix& X, Span<const Index> rows,
-                      Answers answers) {
-  const auto dot = simd::tile_ops(0.0).measure;
-  const Index count = model.support.rows;
-  std::vector<double> values(round_up(count, kTileLanes)), decisions;
-  Measurer measure(model);
-  Ballot ballot(model, answers);
-  for (Index i : rows) {
-    std::fill(values.begin() + count, values.end(), 0.0);
-    measure(X, i, values.data());
-    link_directly(model.space, values);
-    decisions.assign(model.intercepts, model.intercepts + model.decisions());
-    for (Index group = 0; group < model.groups; ++group) {
-      const Index first = model.starts[group], size = model.starts[group + 1] - first;
-      for (Index o = 0; o < model.outputs(); ++o) {
-        double sum;
-        dot(Measure::kProduct, values.data() + first, model.coefficients + o * count + first, 1,
-            size, &sum);
-        decisions[model.decision(group, o)] += sum;
-      }
-    }
-    ballot.cast(i, decisions.data(), nullptr);
-  }
+                      Answers answers, Team& team) {
+  const bool sparse = model.support.sparse();
+  const bool batched = sparse || (!X.sparse() && rows.size() >= kFewestLanes);
+  const Index batch = batched ? kFewLanes : 1;
+  std::vector<std::optional<Predictor>> predictors(team.threads());
+  team.run_nested(ceil_div(rows.size(), batch), [&](Index task, int slot) {
+    if (!predictors[slot]) predictors[slot].emplace(model, X, answers, team);
+    predictors[slot]->predict(rows.slice(task * batch, batch));
+  });
 }
 
 }  // namespace fastsvm

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/elementary.hpp"
+#include "simd/measure_body.hpp"
 #include "simd/tile_ops.hpp"
 #include "simd/vector.hpp"
 
@@ -354,45 +355,23 @@ void weigh_run(const T* const* rows, Index offset, const T* weights, int outputs
   (outputs == 1 ? weigh_run_as<T, 1> : weigh_run_as<T, 2>)(rows, offset, weights, extent, sums);
 }
 
-template <class T, class Term>
-FASTSVM_INLINE void sum_terms(const T* x, const T* rows, Index count, Index depth, T* out,
-                              const Term& term) {
-  for (Index r = 0; r < count; ++r) {
-    const T* z = rows + r * depth;
-    Vec<T> even = {}, odd = {};
-    Index k = 0;
-    for (; k + 2 * kLanes<T> <= depth; k += 2 * kLanes<T>) {
-      even += term(load(x + k), load(z + k));
-      odd += term(load(x + k + kLanes<T>), load(z + k + kLanes<T>));
-    }
-    if (k + kLanes<T> <= depth) {
-      even += term(load(x + k), load(z + k));
-      k += kLanes<T>;
-    }
-    T sum = sum_lanes<T>(even + odd);
-    for (; k < depth; ++k) sum += term(x[k], z[k]);
-    out[r] = sum;
-  }
-}
-
 template <class T>
-void measure(Measure kind, const T* x, const T* rows, Index count, Index depth, T* out) {
-  switch (kind) {
-    case Measure::kProduct:
-      return sum_terms(x, rows, count, depth, out, [](auto a, auto b) { return a * b; });
-    case Measure::kSquaredDistance:
-      return sum_terms(x, rows, count, depth, out,
-                       [](auto a, auto b) { return (a - b) * (a - b); });
-    case Measure::kAbsoluteDistance:
-      return sum_terms(x, rows, count, depth, out,
-                       [](auto a, auto b) { return max(a - b, b - a); });
+void pair_lanes(Pairing pairing, const T* panel, SparseRow<T> row, T* out) {
+  for (int lane = 0; lane < kFewLanes; lane += kFewVectors<T> * kLanes<T>) {
+    const auto locate = [&](Index k, int at) {
+      return panel + Index{row.columns[k]} * kFewLanes + lane + at;
+    };
+    pairing == Pairing::kProduct ? pair_entries<T, Pairing::kProduct, kFewVectors<T>>(
+                                       row.values, row.size, false, out + lane, locate)
+                                 : pair_entries<T, Pairing::kOverlap, kFewVectors<T>>(
+                                       row.values, row.size, false, out + lane, locate);
   }
 }
 
 template <class T>
 constexpr TileOps<T> tile_ops() {
-  return {pack<T>, pair_dense<T>, pair_sparse<T>, add_columns<T>,
-          link<T>, weigh<T>,      weigh_run<T>,   measure<T>};
+  return {pack<T>,  pair_dense<T>, pair_sparse<T>, add_columns<T>,   link<T>,
+          weigh<T>, weigh_run<T>,  measure<T>,     measure_lanes<T>, pair_lanes<T>};
 }
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

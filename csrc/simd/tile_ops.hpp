@@ -70,6 +70,15 @@ struct Extent {
 enum class Measure { kProduct, kSquaredDistance, kAbsoluteDistance };
 
 template <class T>
+struct DenseRows {
+  const T* values;
+  Index count, depth, stride;
+};
+
+// The lanes of a batch that is measured without tiles. Its panel has this many values a column.
+inline constexpr int kFewLanes = 32;
+
+template <class T>
 struct TileOps {
   // Transposes kTileLanes dense targets into a panel of depth × kTileLanes.
   void (*pack)(const T* const* targets, int lanes, Index depth, T* panel);
@@ -91,8 +100,12 @@ struct TileOps {
   // and one or two outputs. It reads a few rows at a time, which the hardware can prefetch.
   void (*weigh_run)(const T* const* rows, Index offset, const T* weights, int outputs, Extent,
                     double* sums);
-  // Measures x against `count` contiguous dense rows directly, for batches too small to pack.
-  void (*measure)(Measure, const T* x, const T* rows, Index count, Index depth, T* out);
+  // Adds the measure between x and row r to out[r].
+  void (*measure)(Measure, const T* x, DenseRows<T> rows, T* out);
+  // Adds the measure between a panel's lane and row r to out[r·kFewLanes + lane].
+  void (*measure_lanes)(Measure, const T* panel, DenseRows<T> rows, T* out);
+  // Pairs one sparse row with each of a panel's kFewLanes.
+  void (*pair_lanes)(Pairing, const T* panel, SparseRow<T> row, T* out);
 };
 
 }  // namespace fastsvm::simd

@@ -7,6 +7,9 @@ from typing import Any
 
 from fastsvm._common.threads import threads_and_budget
 
+# Waking a thread takes about as long as this many multiplications.
+_FEWEST_SHARED_PRODUCTS = 100_000
+
 
 class Status(IntEnum):
     """Why a solver ended. The values are those of `Status` in csrc/base/monitor.hpp."""
@@ -67,3 +70,8 @@ class Control:
     def advance(self, steps: int = 1) -> None:
         if self._bar is not None and self._steps is not None:
             self._bar.update(steps)
+
+
+def control_for(products: int, n_jobs: int | None) -> Control | None:
+    """Return the control of a prediction, or None if it is too short to ask for threads."""
+    return Control(n_jobs) if products > _FEWEST_SHARED_PRODUCTS else None

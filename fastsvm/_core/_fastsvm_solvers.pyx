@@ -3,5 +3,6 @@
 
 include "runtime.pxi"
 include "kernel.pxi"
+include "predict.pxi"
 include "linear.pxi"
 include "remote.pxi"

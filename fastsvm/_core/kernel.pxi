@@ -1,6 +1,6 @@
-# Bindings of the kernel solver and of kernel prediction.
+# Bindings of the kernel solver.
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport uint8_t
 from libcpp.memory cimport unique_ptr
 from libcpp.vector cimport vector
 
@@ -99,26 +99,6 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
 
     bool reuse_pays(const Kernel&, Index, Index)
     void follow_batch(const Kernel&, const Batch&, const Path&, SmoOptions&, Limits, Trail) except +
-
-
-cdef extern from "kernel/predict.hpp" namespace "fastsvm" nogil:
-    cdef cppclass KernelModel:
-        Space space
-        Matrix support
-        Index groups
-        const Index* starts
-        const double* coefficients
-        const double* intercepts
-        double orientation
-        Index outputs()
-        Index decisions()
-
-    cdef cppclass Answers:
-        double* decisions
-        Index* winners
-
-    void predict(const KernelModel&, const Matrix&, Answers, Limits) except +
-    void predict_directly(const KernelModel&, const Matrix&, IndexSpan, Answers) except +
 
 
 cdef int read_space(Space* space, function, frame, Loans loans) except -1:
@@ -250,48 +230,3 @@ cdef class TrainingKernel:
         with nogil:
             follow_batch(self.kernel.get()[0], batch, path, options, limits, trail)
         return [result_of(outcome) for outcome in outcomes]
-
-
-def kernel_predict(expansion, X, out, frame, control):
-    """Fill `out` with decisions if it is 2-D, else with winners.
-
-    Without a frame and a control, evaluate directly.
-    """
-    cdef Loans loans = Loans()
-    cdef KernelModel model
-    function, support, sizes, coefficients, intercepts, model.orientation = expansion
-    read_space(&model.space, function, frame, loans)
-    model.support = loans.matrix(support)
-    cdef Matrix rows = loans.matrix(X)
-
-    cdef Index classes = len(sizes)
-    cdef const int32_t* counts = <const int32_t*>loans.flat(sizes, False, 4, classes, False)
-    cdef vector[Index] starts = vector[Index](1)
-    cdef Index k
-    model.groups = classes if classes > 2 else 1
-    for k in range(model.groups):
-        starts.push_back(starts[k] + max(counts[k], 0) if classes > 2 else model.support.rows)
-    if starts.back() != model.support.rows or rows.cols != model.support.cols:
-        raise ValueError("The model's support vectors do not match n_support_ or the features.")
-    model.starts = starts.data()
-    model.coefficients = loans.reals(coefficients, model.outputs() * model.support.rows)
-    model.intercepts = loans.reals(intercepts, model.decisions())
-
-    cdef Answers answers
-    if out.ndim == 2:
-        answers.decisions = loans.out_reals(out, rows.rows * model.decisions())
-    else:
-        answers.winners = loans.out_indices(out, rows.rows)
-    cdef Limits limits
-    cdef vector[Index] every
-    if not hasattr(support, "indptr"):
-        loans.reals(support, model.support.rows * model.support.cols)
-    if frame is None:
-        for k in range(rows.rows):
-            every.push_back(k)
-        with nogil:
-            predict_directly(model, rows, IndexSpan(every.data(), rows.rows), answers)
-    else:
-        limits = limits_of(control)
-        with nogil:
-            predict(model, rows, answers, limits)

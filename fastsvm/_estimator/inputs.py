@@ -18,6 +18,7 @@ from fastsvm._common.arrays import Floats, Indices, Labels, Matrix, canonical, c
 from fastsvm._estimator.plain import plain_rows, plain_vector
 from fastsvm._estimator.validation import own_class
 
+_Formula = Callable[[Matrix], Floats]
 _FLOAT_TYPES = [np.dtype(np.float64), np.dtype(np.float32)]
 # A row's terms may add up to this, which leaves room for differences and sums of its results.
 LARGEST_RESULT = 1e300
@@ -43,20 +44,21 @@ def _is_moderate(values: Any) -> bool:
     return math.isfinite(flat.dot(flat))
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def apply_to_rows(
-    estimator: Any,
-    X: Any,
-    formula: Callable[[Matrix], Floats],
-    sizes: Callable[[Matrix], Floats],
-    accept_sparse: bool | str = True,
+    estimator: Any, X: Any, formula: _Formula, sizes: _Formula, accept_sparse: bool | str = True
 ) -> Floats:
-    """Validate `X` and return `formula(X)`, unless a row is too large for it.
+    """Validate `X`, and do as `apply_to_checked` does."""
+    X = check_X(estimator, X, sparse=bool(accept_sparse), finite=False)
+    return apply_to_checked(estimator, X, formula, sizes)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def apply_to_checked(estimator: Any, X: Matrix, formula: _Formula, sizes: _Formula) -> Floats:
+    """Return `formula(X)`, unless a row is not finite or is too large for it.
 
     Whether a sum overflows depends on its order, and so on the batch and the container. So rows are
     judged by `sizes`: the same sums, of the terms' absolute values.
     """
-    X = check_X(estimator, X, sparse=bool(accept_sparse), finite=False)
     results = formula(X)
     if not (_is_moderate(X) and _is_moderate(results)):
         assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")

@@ -10,19 +10,29 @@ from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._common.arrays import Floats, as_result, dense, project
+from fastsvm._core import solvers
 from fastsvm._estimator.base import Classifier
-from fastsvm._estimator.inputs import apply_to_rows
+from fastsvm._estimator.inputs import apply_to_checked, check_X
+from fastsvm._solvers.scores import quick_scores
 
 
 def linear_scores(model: Any, X: Any) -> Floats:
     """Validate `X` and return ``X @ coef_.T + intercept_``: flat if ``coef_`` has one row."""
     if not hasattr(model, "coef_"):  # Asking scikit-learn takes as long as scoring a row.
         check_is_fitted(model, "coef_")
-    coef = model.coef_
-    scores = apply_to_rows(
-        model, X, lambda X: project(X, coef), lambda X: project(abs(X), abs(coef))
-    )
-    scores = scores + model.intercept_
+    coef, intercept, scores = model.coef_, model.intercept_, None
+    rows = check_X(model, X, finite=False)
+    if isinstance(coef, np.ndarray) or (
+        getattr(coef, "format", "") == "csr" and solvers.is_sound(coef, False)
+    ):
+        weights = coef[None] if coef.ndim == 1 else coef
+        constants = (
+            np.full(weights.shape[0], intercept) if isinstance(intercept, float) else intercept
+        )
+        scores = quick_scores(rows, weights, constants, model.__dict__.get("n_jobs"))
+    if scores is None:
+        formulas = (lambda X: project(X, coef)), (lambda X: project(abs(X), abs(coef)))
+        scores = apply_to_checked(model, rows, *formulas) + intercept
     return scores.ravel() if scores.ndim == 2 and scores.shape[1] == 1 else scores
 
 
@@ -40,7 +50,7 @@ def warm_models(model: Any) -> Floats | None:
 
 def best_classes(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
     """Return each row's highest-scoring class; a flat score is positive for the second class."""
-    return classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+    return classes.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(1))
 
 
 class LinearClassifier(Classifier):

@@ -114,8 +114,9 @@ class KernelEstimator(Estimator):
     @property
     def coef_(self) -> Matrix:
         """The weight vector of each decision. Only the linear kernel has one."""
-        if self.kernel != "linear" or (weights := self._expansion().weights) is None:
+        if self.kernel != "linear" or not (model := self._expansion()).function.kind.has_weights:
             raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = model.weight_vectors()
         if sp.issparse(weights):
             return weights.copy()
         view = weights.view()

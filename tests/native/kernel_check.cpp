@@ -186,7 +186,8 @@ void check_prediction(const Case& on) {
   });
   model.support = on.table.matrix(false);
   const auto few = Span<const Index>(on.all).slice(0, length(direct) / 3);
-  predict_directly(model, on.matrix(), few, {direct.data(), nullptr});
+  Team team(with_threads(3));
+  predict_directly(model, on.matrix(), few, {direct.data(), nullptr}, team);
 
   for (Index i : on.all) {
     int votes[3] = {};

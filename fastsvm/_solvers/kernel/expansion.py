@@ -7,15 +7,26 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from fastsvm._common.arrays import Floats, Indices, Matrix, as_result, dense, row_blocks, widened
-from fastsvm._common.control import Control
+from fastsvm._common.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    as_result,
+    dense,
+    own_container,
+    row_blocks,
+    widened,
+)
+from fastsvm._common.control import control_for
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.frame import Frame, choose_frame, used_columns, without_empty_columns
 from fastsvm._solvers.kernel.functions import KernelFunction
-from fastsvm._solvers.kernel.pairs import by_pair, count_votes
+from fastsvm._solvers.kernel.pairs import by_pair, pair_sums
+from fastsvm._solvers.scores import quick_scores
 
-# Up to this many rows, preparing the support vectors for tiles would cost more than it saves.
-_FEW_ROWS = 16
+# Preparing the support vectors for tiles costs about as much as this many rows do directly, and
+# choosing their frame as this many multiplications.
+_FEW_ROWS, _FEW_PRODUCTS = 64, 2_000_000
 # Decisions held at once where only a summary of each row's is wanted.
 _BLOCK_DECISIONS = 1 << 21
 
@@ -37,7 +48,7 @@ class Expansion(NamedTuple):
     vectors: Matrix  # Empty unless the kernel is compiled.
     dual_coef: Matrix
     intercept: Floats
-    weights: Matrix | None = None  # Of each decision, if the kernel has them.
+    weights: Matrix | None = None  # Of each decision, if the kernel has them and they pay.
     items: Any = None  # What a callable kernel takes for the support vectors.
 
     @classmethod
@@ -63,20 +74,12 @@ class Expansion(NamedTuple):
         vectors, weights = form(self.vectors, dtype=np.float64), None
         intercept = np.ascontiguousarray(self.intercept, dtype=np.float64)
         if self.function.kind.has_weights:
-            pairs = by_pair(self.dual_coef, self.sizes)
-            (narrow,) = without_empty_columns(vectors)
-            weights = pairs @ narrow
-            if narrow is not vectors:
-                weights = widened(weights, used_columns(vectors), vectors.shape[1])
-            if sparse:
-                weights.sort_indices()
+            # With hundreds of small classes, weights would be larger and slower than the vectors.
+            if len(intercept) <= len(self.support) or frame is None or frame.is_far():
+                weights = self._replace(vectors=vectors).weight_vectors(frame)
             if frame is not None and len(frame.columns):
-                # Summing centred rows keeps the digits that a large offset would cancel.
-                centred = pairs @ (dense(vectors[:, frame.columns]) - frame.shift)
-                weights = weights.tolil() if sparse else weights
-                weights[:, frame.columns] = centred
-                weights = weights.tocsr() if sparse else weights
-                intercept = intercept - (centred * frame.shift).sum(axis=1)
+                moved = (dense(vectors[:, frame.columns]) - frame.shift) * frame.shift
+                intercept = intercept - pair_sums(self.dual_coef, self.sizes, moved.sum(axis=1))
         return self._replace(
             sizes=self.sizes.astype(np.int32),
             vectors=as_result(vectors),
@@ -84,6 +87,26 @@ class Expansion(NamedTuple):
             intercept=intercept,
             weights=as_result(weights),
         )
+
+    def weight_vectors(self, frame: Frame | None = None) -> Matrix:
+        """Return the linear kernel's w for each decision."""
+        if self.weights is not None:
+            return self.weights
+        vectors, pairs = self.vectors, by_pair(dense(self.dual_coef), self.sizes)
+        if not sp.issparse(vectors):
+            if frame is not None:  # Centred rows keep the digits that a large offset would cancel.
+                vectors = vectors.copy()
+                vectors[:, frame.columns] -= frame.shift
+            return pairs @ vectors
+        (narrow,) = without_empty_columns(vectors)
+        weights = pairs @ narrow
+        if narrow is not vectors:
+            weights = widened(weights, used_columns(vectors), vectors.shape[1])
+        weights.sort_indices()
+        if frame is not None and len(frame.columns):
+            weights = weights.tolil()
+            weights[:, frame.columns] = pairs @ (dense(vectors[:, frame.columns]) - frame.shift)
+        return as_result(weights.tocsr())
 
     def validate(self, n_features: int | None) -> None:
         """Raise ValueError unless these arrays of numbers, each sound by itself, fit together."""
@@ -94,24 +117,25 @@ class Expansion(NamedTuple):
         if self.function.name == "precomputed" and np.any(support >= (n_features or np.inf)):
             raise ValueError(f"support_ goes beyond the {n_features} training rows.")
         width = n_features or np.shape(vectors)[1]
+        weighted = kind.has_weights and self.weights is not None
         value: Any
         for name, value, shape in (
             ("dual_coef_", self.dual_coef, (max(1, k - 1), count)),
             ("support_vectors_", vectors, (count, width) if self.function.compiled else (0, 0)),
-            ("_coef", self.weights, (max(1, k * (k - 1) // 2), width) if kind.has_weights else ()),
+            ("_coef", self.weights, (max(1, k * (k - 1) // 2), width) if weighted else ()),
         ):
             if np.shape(value) != shape:
                 raise ValueError(f"{name} must have shape {shape}; got {np.shape(value)}.")
         if getattr(self.dual_coef, "dtype", None) == np.float16:
             raise ValueError("dual_coef_ must not be float16, which SciPy cannot multiply.")
-        if sp.issparse(vectors) and (
-            vectors.format != "csr"
-            # A new container, since the stored one has SciPy's findings stored with it.
-            or not sp.csr_array(vectors).has_canonical_format
-            or vectors.indices.dtype != vectors.indptr.dtype
-        ):
-            raise ValueError("support_vectors_ must be CSR, with sorted and distinct indices.")
-        if self.function.compiled and not kind.has_weights and count:  # The core borrows these.
+        for name, value in ("support_vectors_", vectors), ("_coef", self.weights):
+            if sp.issparse(value) and (
+                value.format != "csr"
+                or not own_container(value).has_canonical_format
+                or value.indices.dtype != value.indptr.dtype
+            ):
+                raise ValueError(f"{name} must be CSR, with sorted and distinct indices.")
+        if self._by_vectors():  # The core borrows these.
             for name, value, types in (
                 ("n_support_", self.sizes, ["int32"]),
                 ("support_vectors_", vectors, ["float64", "float32"]),
@@ -123,9 +147,11 @@ class Expansion(NamedTuple):
 
     def decisions(self, X: Matrix, n_jobs: int | None) -> Floats:
         """Return the decision of each subproblem in each row, signed as `dual_coef` is."""
-        if self._by_tiles():
+        if self._by_vectors():
             return self._evaluate(X, np.empty((X.shape[0], len(self.intercept))), 1.0, n_jobs)
         if self.weights is not None:
+            if (quick := quick_scores(X, self.weights, self.intercept, n_jobs)) is not None:
+                return quick
             X, weights = without_empty_columns(X, self.weights)
             with np.errstate(over="ignore", invalid="ignore"):
                 sums = dense(X @ weights.T)
@@ -141,7 +167,7 @@ class Expansion(NamedTuple):
         self, X: Matrix, summary: Callable[[Floats], NDArray[Any]], n_jobs: int | None
     ) -> NDArray[Any]:
         """Apply `summary` to the decisions, a block of rows at a time."""
-        step = max(2 * _FEW_ROWS, _BLOCK_DECISIONS // len(self.intercept))
+        step = max(_FEW_ROWS, _BLOCK_DECISIONS // len(self.intercept))
         if X.shape[0] <= step:
             return summary(self.decisions(X, n_jobs))
         blocks = row_blocks(X.shape[0], 1, step)
@@ -149,28 +175,32 @@ class Expansion(NamedTuple):
 
     def winners(self, X: Matrix, orientation: float, n_jobs: int | None) -> Indices:
         """Return the first class with the most votes; decisions of this sign vote for the first."""
-        if self._by_tiles():
+        if self._by_vectors():
             return self._evaluate(X, np.empty(X.shape[0], np.int64), orientation, n_jobs)
-        if (k := len(self.sizes)) <= 2:
-            return (orientation * self.decisions(X, n_jobs)[:, 0] <= 0).astype(np.int64)
-        return self.summaries(X, lambda values: count_votes(values > 0, k).argmax(axis=1), n_jobs)
 
-    def _by_tiles(self) -> bool:
+        def vote(decisions: Floats) -> Indices:
+            out = np.empty(len(decisions), np.int64)
+            solvers.pair_winners(np.ascontiguousarray(decisions), len(self.sizes), orientation, out)
+            return out
+
+        return self.summaries(X, vote, n_jobs)
+
+    def _by_vectors(self) -> bool:
         return self.function.compiled and self.weights is None and len(self.support) > 0
 
     def _evaluate(
         self, X: Matrix, out: NDArray[Any], orientation: float, n_jobs: int | None
     ) -> NDArray[Any]:
-        vectors, frame, control = self.vectors, None, None
+        vectors, frame = self.vectors, None
         if isinstance(vectors, np.ndarray):  # They may have been set by hand.
             vectors = np.ascontiguousarray(vectors, np.float64)
-        both_dense = isinstance(X, np.ndarray) and isinstance(vectors, np.ndarray)
-        if not (both_dense and len(X) <= _FEW_ROWS):
+        count = len(self.support)
+        products = len(out) * (vectors.size + count * (len(self.sizes) + 16))
+        if len(out) > _FEW_ROWS and products > _FEW_PRODUCTS and len(self.intercept) <= count:
             X, vectors = without_empty_columns(X, vectors)
-            frame = choose_frame(vectors, np.arange(vectors.shape[0]), self.function, False)
-            control = Control(n_jobs)
+            frame = choose_frame(vectors, np.arange(count), self.function, False)
         model = self.function, vectors, self.sizes, dense(self.dual_coef), self.intercept
-        solvers.kernel_predict((*model, orientation), X, out, frame, control)
+        solvers.kernel_predict((*model, orientation), X, out, frame, control_for(products, n_jobs))
         return out
 
 

@@ -31,6 +31,10 @@ class Frame:
     typical_norm: float  # The size of a shifted row, in the kernel's norm.
     typical_terms: float  # Its stored entries.
 
+    def is_far(self) -> bool:
+        """Say whether products of unshifted rows would lose more than four digits."""
+        return bool(np.einsum("i,i", self.shift, self.shift) > 1e4 * self.typical_norm)
+
 
 def _sample(X: Matrix, rows: Indices) -> tuple[Indices, Floats]:
     """Return the columns that some evenly spaced rows use, and those rows in those columns."""

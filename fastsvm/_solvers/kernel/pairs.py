@@ -68,6 +68,17 @@ def by_pair(dual_coef: Floats, n_support: NDArray[Any]) -> Matrix:
     return sp.csr_array((dual_coef[outputs, columns], (pairs, columns)), shape)
 
 
+def pair_sums(dual_coef: Floats, n_support: NDArray[Any], values: Floats) -> Floats:
+    """Return each decision's sum of coefficients times these values of the support vectors."""
+    terms = dual_coef * values
+    if len(n_support) <= 2:
+        return terms.sum(axis=1)
+    by_class, used = np.zeros((len(terms), len(n_support))), n_support > 0
+    by_class[:, used] = np.add.reduceat(terms, (np.cumsum(n_support) - n_support)[used], axis=1)
+    first, second = class_pairs(len(n_support))
+    return by_class[second - 1, first] + by_class[first, second]
+
+
 @lru_cache(maxsize=8)
 def _incidence(n_classes: int) -> Matrix:
     """Classes by pairs: +1 where the class is the pair's first, −1 where it is the second."""

@@ -17,8 +17,8 @@ def decisions(graph: Graph, x: str, model: Expansion) -> str:
     """Return a column for each subproblem, signed as `dual_coef_` is."""
     if model.items is not None:
         raise ValueError("A callable kernel is Python code, which an ONNX graph cannot hold.")
-    if model.weights is not None:
-        sums = graph.products(x, model.weights)
+    if model.function.kind.has_weights:
+        sums = graph.products(x, model.weight_vectors())
     elif len(model.support):
         sums = _expand(graph, _kernel_values(graph, x, model), model)
     else:
