@@ -72,6 +72,7 @@ struct Matrix {
     return single ? use(csr<float, std::int32_t>()) : use(csr<double, std::int32_t>());
   }
 
+  Index entries_a_row() const { return rows ? stored() / rows : 0; }
   // The number of stored entries.
   Index stored() const {
     if (!sparse()) return rows * cols;

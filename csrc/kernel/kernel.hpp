@@ -26,6 +26,8 @@ class Tiler {
   virtual void load(Span<const Index> targets) = 0;
   // Writes the values of up to kTileRows sources, each to a row with room for kTileLanes.
   virtual void compute(Span<const Index> sources, T* const* out) = 0;
+  // Writes out[s][t] among a few rows of a symmetric kernel, if it has a way that beats tiles.
+  virtual bool compute_among(Span<const Index>, T* const*) { return false; }
 };
 
 // Room for a tile, and the pointers to its rows.

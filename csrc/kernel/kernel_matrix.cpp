@@ -116,13 +116,22 @@ Span<const Index> KernelMatrix::map_sources(Span<const Index> sources) {
 }
 
 template <class T>
+Tiler<T>& KernelMatrix::tiler(int slot) {
+  auto& own = std::get<std::unique_ptr<Tiler<T>>>(tilers_[slot]);
+  if (!own) own = kernel_.tiler(T());
+  return *own;
+}
+
+template <class T>
 Tiler<T>& KernelMatrix::load(int slot, Span<const Index> targets) {
-  auto& tiler = std::get<std::unique_ptr<Tiler<T>>>(tilers_[slot]);
-  if (!tiler) tiler = kernel_.tiler(T());
   Index rows[kTileLanes];
   for (Index lane = 0; lane < targets.size(); ++lane) rows[lane] = mapped(targets[lane]);
-  tiler->load({rows, targets.size()});
-  return *tiler;
+  tiler<T>(slot).load({rows, targets.size()});
+  return tiler<T>(slot);
+}
+
+void KernelMatrix::fill_among(Span<const Index> rows, double* const* out) {
+  if (!tiler<double>(0).compute_among(map_sources(rows), out)) fill<double>(rows, rows, out);
 }
 
 template <class T>
@@ -235,6 +244,14 @@ double KernelMatrix::error_mass(const Moves& moves) const {
   // A source counts in a distance kernel's sum only if it is near the target, whose scale covers
   // it.
   return traits_.relative_error && size > 0 ? size * least : mass;
+}
+
+void KernelMatrix::estimate_errors(Span<const Index> targets, const Moves& moves, double* errors) const {
+  // The worst case of float64's rounding is some forty times the size of a sum's terms, times 2⁻⁵³.
+  constexpr double kLikelyShare = 1.0 / 16;
+  const double mass = kLikelyShare * error_mass(moves);
+  const auto scales = kernel_.error_scales(Precision::kDouble).targets;
+  for (Index i : targets) errors[i] = scales[mapped(i)] * mass;
 }
 
 void KernelMatrix::accumulate_linear(Span<const Index> targets, const Moves& moves, Sums sums) {

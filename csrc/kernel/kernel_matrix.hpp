@@ -19,6 +19,7 @@ struct Moves {
     sources.push_back(source);
     weights.push_back(weight);
   }
+  void clear() { sources.clear(), weights.clear(); }
   Index size() const { return length(sources); }
 };
 
@@ -42,6 +43,9 @@ class KernelMatrix {
   template <class T>
   void fill(Span<const Index> targets, Span<const Index> sources, T* const* out);
 
+  // The same in float64 among a few rows, to rounding.
+  void fill_among(Span<const Index> rows, double* const* out);
+
   // Adds Σ weight·K(target, source) over the moves to each target's sum. `filled`, if given, holds
   // what fill() gives for these targets and sources; the result is the same to the last bit.
   template <class T>
@@ -52,11 +56,8 @@ class KernelMatrix {
   // in float64. It computes each pair once, and needs a symmetric kernel.
   void accumulate_within(const Moves& moves, double* values);
 
-  // The factors of the rounding bound of a float64 sum: a target's, and that of all the moves.
-  double error_scale(Index target) const {
-    return kernel_.error_scales(Precision::kDouble).targets[mapped(target)];
-  }
-  double error_mass(const Moves& moves) const;
+  // Gives these targets the error that a fresh float64 sum over the moves may well have.
+  void estimate_errors(Span<const Index> targets, const Moves& moves, double* errors) const;
 
  private:
   template <class T>
@@ -64,6 +65,9 @@ class KernelMatrix {
 
   Index mapped(Index i) const { return rows_.empty() ? i : rows_[i]; }
   Index all_targets() const { return kernel_.error_scales(Precision::kSingle).targets.size(); }
+  double error_mass(const Moves& moves) const;
+  template <class T>
+  Tiler<T>& tiler(int slot);
   Span<const Index> map_sources(Span<const Index> sources);
   template <class T>
   Tiler<T>& load(int slot, Span<const Index> targets);

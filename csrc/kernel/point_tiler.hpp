@@ -16,6 +16,7 @@ class PointTiler final : public Tiler<T> {
 
   void load(Span<const Index> targets) override;
   void compute(Span<const Index> sources, T* const* out) override;
+  bool compute_among(Span<const Index> rows, T* const* out) override;
 
  private:
   void pack();

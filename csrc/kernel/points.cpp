@@ -27,24 +27,12 @@ double sum_of(Index count, const Term& term) {
 
 }  // namespace
 
-// Visits, columns ascending, every entry of the shifted row that may be non-zero.
+// As Space's, but quicker on dense rows.
 template <class T>
 template <class View, class Visit>
 void Points<T>::for_each_shifted(const View& X, Index row, Visit&& visit) const {
   if constexpr (View::kSparse) {
-    const Index count = length(space_.shifted);
-    Index next = 0;
-    const auto catch_up = [&](Index column) {
-      for (; next < count && space_.shifted[next] < column; ++next) {
-        visit(space_.shifted[next], -space_.shift[next]);
-      }
-    };
-    X.for_each(row, [&](Index column, double value) {
-      catch_up(column);
-      if (next < count && space_.shifted[next] == column) value -= space_.shift[next++];
-      visit(column, value);
-    });
-    catch_up(columns_);
+    space_.for_each_shifted(X, row, visit);
   } else {
     const double* centre = centre_.data();
     X.for_each(row, [&](Index column, double value) { visit(column, value - centre[column]); });

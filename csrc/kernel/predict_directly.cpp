@@ -18,21 +18,6 @@ constexpr Index kFewestLanes = 5;
 // The entries of support vectors in a task. Trades idle threads against packing the rows again.
 constexpr Index kTaskEntries = 1 << 16, kFewestTaskVectors = 128;
 
-// Turns measures into kernel values, in place.
-void link_directly(const Space& space, Span<double> values) {
-  // An infinite distance is a value of zero, but an infinite product may have either sign.
-  if (!space.by_distance()) require_in_range(values);
-  static constexpr double kNoBias[kTileLanes] = {};
-  simd::Link<double> link = space.link<double>();
-  if (space.by_distance()) link.scale /= -2;
-  // Zero times an infinite distance is still zero.
-  if (link.scale == 0) std::fill(values.begin(), values.end(), 0.0);
-  for (Index first = 0; first < values.size(); first += kTileLanes) {
-    double* row = &values[first];
-    simd::tile_ops(0.0).link(link, row, kNoBias, kNoBias, {1, kTileLanes}, &row);
-  }
-}
-
 class Predictor {
  public:
   Predictor(const KernelModel& model, const Matrix& X, Answers answers, Team& team)
@@ -69,7 +54,7 @@ class Predictor {
     values_.reserve(padded);
     std::fill(values_.data() + count * stride_, values_.data() + padded, 0.0);
     measurer_->load(rows);
-    const Index width = model_.support.stored() / count + 16;
+    const Index width = model_.support.entries_a_row() + 16;
     const Index wanted = kTaskEntries / width / (stride_ > 1 ? 4 : 1);
     const Index grain = round_up(std::max(wanted, kFewestTaskVectors), kTileLanes);
     team_.run_ranges(count, grain, [&](Index first, Index last, int) {
@@ -79,7 +64,10 @@ class Predictor {
       for (Index s = 0; s < last - first && rows.size() < stride_; ++s) {
         std::fill(out + s * stride_ + rows.size(), out + (s + 1) * stride_, out[s * stride_]);
       }
-      link_directly(model_.space, {out, round_up((last - first) * stride_, kTileLanes)});
+      const Span<double> measures(out, round_up((last - first) * stride_, kTileLanes));
+      // An infinite distance is a value of zero, but an infinite product may have either sign.
+      if (!model_.space.by_distance()) require_in_range(measures);
+      model_.space.link_measures(measures);
     });
   }
 

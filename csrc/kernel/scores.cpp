@@ -78,7 +78,7 @@ bool linear_scores(const Matrix& X, const Matrix& weights, const double* interce
                    const Limits& limits) {
   // Each task of a sparse X reads all the weights, so there are only this many.
   constexpr Index kMostSparseTasks = 8;
-  const Index count = weights.rows, products = (X.stored() / X.rows + 8) * count;
+  const Index count = weights.rows, products = (X.entries_a_row() + 8) * count;
   Index grain = std::max(kTaskProducts / products, X.sparse() ? X.rows / kMostSparseTasks : 0) + 1;
   if (!X.sparse() || weights.sparse()) grain = round_up(grain, kFewLanes);
   std::atomic<bool> moderate{true};

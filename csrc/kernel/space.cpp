@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "simd/ops.hpp"
+
 namespace fastsvm {
 namespace {
 
@@ -36,6 +38,19 @@ simd::Link<T> Space::link() const {
     case KernelKind::kLaplacian: return {Link::kExp2, static_cast<T>(2 * gamma * kLog2E), 0, 0};
   }
   __builtin_unreachable();
+}
+
+void Space::link_measures(Span<double> values) const {
+  using simd::kTileLanes;
+  static constexpr double kNoBias[kTileLanes] = {};
+  simd::Link<double> function = link<double>();
+  if (by_distance()) function.scale /= -2;
+  // Zero times an infinite distance is still zero.
+  if (function.scale == 0) std::fill(values.begin(), values.end(), 0.0);
+  for (Index first = 0; first < values.size(); first += kTileLanes) {
+    double* row = &values[first];
+    simd::tile_ops(0.0).link(function, row, kNoBias, kNoBias, {1, kTileLanes}, &row);
+  }
 }
 
 double Space::bias(RowSize row) const { return by_distance() ? -gamma * kLog2E * row.norm : 0; }

@@ -46,6 +46,24 @@ struct Space {
   }
   double norm_term(double x) const { return absolute() ? __builtin_fabs(x) : x * x; }
 
+  // Visits, columns ascending, every entry of the shifted row that may be non-zero.
+  template <class View, class Visit>
+  void for_each_shifted(const View& X, Index row, Visit&& visit) const {
+    const Index count = length(shifted);
+    Index next = 0;
+    const auto catch_up = [&](Index column) {
+      for (; next < count && shifted[next] < column; ++next) visit(shifted[next], -shift[next]);
+    };
+    X.for_each(row, [&](Index column, double value) {
+      catch_up(column);
+      if (next < count && shifted[next] == column) value -= shift[next++];
+      visit(column, value);
+    });
+    catch_up(X.cols);
+  }
+
+  // Turns measures into kernel values, in place. Their number is a multiple of kTileLanes.
+  void link_measures(Span<double> values) const;
   template <class T>
   simd::Link<T> link() const;
   // A row's term in the exponent of a distance kernel.

@@ -9,6 +9,8 @@ namespace {
 
 // A batch of fewer rows than this is over before a second thread would have woken.
 constexpr Index kLeastSharedRows = 400;
+// Small problems go in runs of this many rows, so that threads do not write to one cache line.
+constexpr Index kRowsPerTask = 200;
 
 template <class T>
 T* advance(T* pointer, Index offset) {
@@ -27,7 +29,7 @@ void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions
   // No more than `at_once` slots ever get a task, so the caches together keep to the bound.
   const Index cache_bytes = batch.cache_bytes / at_once;
 
-  team.run_nested(batch.count, [&](Index k, int slot) {
+  const auto take = [&](Index k, int slot) {
     auto& workspace = workspaces[slot];
     if (!workspace) workspace = std::make_unique<Workspace>(kernel, team, cache_bytes);
     const Index first = batch.starts[k], variable = first * batch.all.sides;
@@ -46,6 +48,10 @@ void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions
     if (batch.count > 1) own.cache_bytes /= 2;
     workspace->select({batch.rows + first, problem.rows});
     work(k, problem, iterate, own, *workspace);
+  };
+  const Index grain = 1 + kRowsPerTask * batch.count / (batch.all.rows + 1);
+  team.run_nested(ceil_div(batch.count, grain), [&](Index task, int slot) {
+    for (Index k = task * grain; k < std::min(batch.count, (task + 1) * grain); ++k) take(k, slot);
   });
 }
 

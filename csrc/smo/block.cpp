@@ -72,7 +72,8 @@ void BlockSolver<T>::fill_kernel(const Fill& fill) {
   state_.stride = round_up(size, simd::kTileLanes) + 64 / Index{sizeof(T)};
   kernel_.reserve(size * state_.stride);
   state_.kernel = kernel_.data();
-  std::vector<T*> out(size);
+  std::vector<T*>& out = kernel_rows_;
+  out.resize(size);
   for (Index k = 0; k < size; ++k) out[k] = kernel_.data() + k * state_.stride;
   if (rows_ != filled_rows_) {
     fill(rows_, out.data());

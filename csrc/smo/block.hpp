@@ -62,6 +62,7 @@ class BlockSolver {
   std::vector<Index> filled_rows_;  // Those whose values kernel_ holds.
   std::vector<double> beta_, lower_, upper_;
   Buffer<T> kernel_, vectors_;
+  std::vector<T*> kernel_rows_;
   FaceNewton<T> newton_;
   double largest_diagonal_ = 0;
 };

@@ -185,10 +185,7 @@ void Gradient::refresh(Span<const Index> rows) {
   kernel_.accumulate<double>(plain, all, sums_);
   kernel_.accumulate<double>(shared.sources, others, sums_);
   kernel_.accumulate_within(shared, sums_.value);
-  // The worst case of float64's rounding is some forty times the size of a sum's terms, times 2⁻⁵³.
-  constexpr double kLikelyShare = 1.0 / 16;
-  const double mass = kLikelyShare * kernel_.error_mass(all);
-  for (Index row : rows) sums_.error[row] = kernel_.error_scale(row) * mass;
+  kernel_.estimate_errors(rows, all, sums_.error);
   // Updating it has left the rounding of any larger iterate.
   squared_norm_ =
       std::inner_product(all.weights.begin(), all.weights.end(), all.weights.begin(), 0.0);

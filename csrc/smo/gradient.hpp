@@ -23,11 +23,12 @@ class Gradient {
   Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
            std::vector<double> coefficients, Reuse reuse = Reuse::kNothing);
 
+  Sums sums() const { return sums_; }
   const double* values() const { return sums_.value; }
   const double* errors() const { return sums_.error; }
   const std::vector<double>& coefficients() const { return coefficients_; }
   double squared_norm() const { return squared_norm_; }  // ‖c‖²
-  Span<const Index> active() const { return active_; }   // Ascending.
+  const std::vector<Index>& active() const { return active_; }   // Ascending.
   bool any_parked() const { return !parked_.empty(); }
   Precision precision() const { return precision_; }
 

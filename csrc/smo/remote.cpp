@@ -57,7 +57,7 @@ void RemoteShard::apply(Span<const Index> sources, Span<const Index> variables,
 
 // Parked rows recompute what a cache of whole rows would only read, so they stay while it has room.
 void RemoteShard::shrink(const Extremes& whole, Index block_size) {
-  const Index active = gradient_.active().size();
+  const Index active = length(gradient_.active());
   const Index row_bytes = active * (gradient_.precision() == Precision::kSingle ? 4 : 8);
   const bool cached = matrix_.traits().cached() && !gradient_.any_parked() &&
                       (sources_.size() + block_size) * row_bytes <= options_.cache_bytes;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <stdexcept>
 
 #include "smo/scattered_walk.hpp"
 
@@ -42,25 +41,6 @@ class Contest {
 
 }  // namespace
 
-bool Totals::blurred(double tol) const {
-  // This few cost next to nothing.
-  constexpr double kFew = 512;
-  // The relative errors allowed, which a tol below the usual one tightens in proportion.
-  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kUsualTol = 1e-3;
-  // A slope's usual error is its bound times kShare / √support.
-  constexpr double kShare = 0.06;
-  if (support <= kFew) return true;
-  return kShare * std::sqrt(squared_blur / support) >
-         std::min(1.0, tol / kUsualTol) * std::min(kInObjective * std::abs(quadratic - 2 * linear),
-                                                   kInNorm * std::abs(quadratic));
-}
-
-bool Totals::balanced(const double* wanted) const {
-  constexpr double kRounding = 2e-11;
-  return std::abs(sum - (wanted[0] + wanted[1])) <= kRounding * size &&
-         std::abs(second_sum - wanted[1]) <= kRounding * std::abs(wanted[1]);
-}
-
 // Keeps the `wanted` largest violations seen. Offering is branch-free; the list is cut back, and
 // the bar raised, whenever it fills.
 class Shard::Selection {
@@ -93,52 +73,9 @@ class Shard::Selection {
   double bar_ = 0;
 };
 
-Shard::Shard(const Problem& problem, double* beta, Gradient& gradient)
-    : problem_(problem),
-      beta_(beta),
-      gradient_(gradient),
-      rise_(problem.variables()),
-      fall_(problem.variables()) {
-  for (Index v = 0; v < problem.variables(); ++v) set(v, beta[v]);
-}
-
-void Shard::set(Index variable, double value) {
-  beta_[variable] = value;
-  rise_[variable] = value < problem_.upper[variable] ? problem_.linear[variable] : -kInfinity;
-  fall_[variable] = value > problem_.lower[variable] ? problem_.linear[variable] : kInfinity;
-}
-
-// Calls visit(variable, group, slope if it can rise, slope if it can fall).
-template <class Visit>
-void Shard::for_each_active(Visit&& visit) const {
-  const double *values = gradient_.values(), *rise = rise_.data(), *fall = fall_.data();
-  if (problem_.sides == 1 && !problem_.groups) {
-    for (Index i : gradient_.active()) visit(i, 0, rise[i] - values[i], fall[i] - values[i]);
-    return;
-  }
-  for (Index i : gradient_.active()) {
-    for (Index v = i * problem_.sides; v < (i + 1) * problem_.sides; ++v) {
-      if (problem_.group(v)) {
-        visit(v, 1, rise[v] - values[i], fall[v] - values[i]);
-      } else {
-        visit(v, 0, rise[v] - values[i], fall[v] - values[i]);
-      }
-    }
-  }
-}
-
-Extremes Shard::extremes() const {
-  Extremes found;
-  for_each_active([&](Index, int group, double up, double down) {
-    found.top[group] = std::max(found.top[group], up);
-    found.bottom[group] = std::min(found.bottom[group], down);
-  });
-  return found;
-}
-
 void Shard::offer(const Extremes& extremes, Index size, std::vector<Index>& chosen) {
   for (Index v : chosen) hide(v);
-  if (gradient_.active().size() > kSampledBlocks * size && length(chosen) < size / 2) {
+  if (length(gradient_.active()) > kSampledBlocks * size && length(chosen) < size / 2) {
     const auto count =
         static_cast<Index>(kSampledShare * static_cast<double>(size - length(chosen)));
     offer_sample(extremes, count, chosen);
@@ -154,7 +91,7 @@ void Shard::offer_sample(const Extremes& extremes, Index count, std::vector<Inde
     const int group = problem_.group(v);
     levels[group] += (slope(v) - levels[group]) / ++held[group];
   }
-  const auto active = gradient_.active();
+  const Span<const Index> active = active_;
   const Index looks = std::min(active.size(), kLooksPerSample * count);
   for (int rising = 0; rising < 2; ++rising) {
     ScatteredWalk walk(active.size(), cursors_[rising]);
@@ -215,7 +152,7 @@ std::vector<Index> Shard::contenders(const Extremes& extremes) const {
 
 void Shard::shrink(const Extremes& extremes) {
   const Contest contest(extremes);
-  const Index active = gradient_.active().size();
+  const Index active = length(gradient_.active());
   positions_.resize(active + 1);
   Index* const positions = positions_.data();
   const Index last_side = problem_.sides - 1;
@@ -233,17 +170,6 @@ void Shard::shrink(const Extremes& extremes) {
   }
 }
 
-// Moves each slope outwards by this many times its error bound.
-Extremes Shard::shifted_extremes(double errors) const {
-  Extremes found;
-  for_each_active([&](Index v, int group, double up, double down) {
-    const double shift = errors * gradient_.errors()[problem_.row(v)];
-    found.top[group] = std::max(found.top[group], up + shift);
-    found.bottom[group] = std::min(found.bottom[group], down - shift);
-  });
-  return found;
-}
-
 void Shard::refresh(const Extremes& certain, bool support) {
   std::vector<Index> rows;
   for_each_active([&](Index v, int group, double up, double down) {
@@ -254,31 +180,6 @@ void Shard::refresh(const Extremes& certain, bool support) {
     if (matters && error > 0 && (rows.empty() || rows.back() != row)) rows.push_back(row);
   });
   gradient_.refresh(rows);
-}
-
-Totals Shard::totals() const {
-  Totals sums;
-  ExactSum sum, second_sum;
-  for (Index row : gradient_.active())
-    sum += coefficient(row), sums.size += std::abs(coefficient(row));
-  for_each_active([&](Index v, int group, double, double) {
-    sums.quadratic += beta_[v] * gradient_.values()[problem_.row(v)];
-    sums.linear += beta_[v] * problem_.linear[v];
-    const double blur = beta_[v] * gradient_.errors()[problem_.row(v)];
-    sums.squared_blur += blur * blur;
-    sums.support += beta_[v] != 0;
-    if (group) second_sum += beta_[v];
-    if (!is_free(v)) return;
-    sums.free_slope[group] += slope(v);
-    sums.free_count[group] += 1;
-  });
-  sums.sum = sum.value(), sums.second_sum = second_sum.value();
-  if (!std::isfinite(sums.quadratic - sums.linear)) {
-    throw std::invalid_argument(
-        "The objective overflows float64: the features, the targets, the weights or C are too "
-        "large. Scale them down.");
-  }
-  return sums;
 }
 
 }  // namespace fastsvm

@@ -95,7 +95,7 @@ class Solver {
   // much, or the rows do not fit. The rule ignores the cache's real share, which varies by threads.
   bool shrinking_pays() const {
     constexpr double kReadCycles = 80;
-    const Index active = gradient_.active().size(), moving = free_count_ + schedule_.block_size();
+    const Index active = length(gradient_.active()), moving = free_count_ + schedule_.block_size();
     if (!options_.shrinking || options_.reuse != Reuse::kNothing) return false;
     if (active <= schedule_.block_size()) return false;
     const Kernel::Traits& traits = workspace_.matrix.traits();
@@ -113,7 +113,7 @@ class Solver {
       if (length(contenders) > most) return false;
       chosen_ = std::move(contenders);
     } else {
-      if (gradient_.active().size() * problem_.sides > most) return false;
+      if (length(gradient_.active()) * problem_.sides > most) return false;
       chosen_ = shard_.movable();
     }
     return true;
@@ -149,7 +149,7 @@ class Solver {
   void apply_block(const BlockSolver<T>& solver, Round& round) {
     // A block of exactly the active rows, in order, already holds the values of the update.
     const bool reuse = whole_ && problem_.sides == 1 && !problem_.groups &&
-                       length(block_) == gradient_.active().size();
+                       length(block_) == length(gradient_.active());
     std::vector<const T*> filled;
     std::vector<Index> moved;
     for (Index k = 0; k < length(block_); ++k) {
@@ -171,7 +171,7 @@ class Solver {
       if (!shard_.is_free(v)) gradient_.retire(problem_.row(v));
     }
     round.moved = length(moved);
-    round.active = gradient_.active().size();
+    round.active = length(gradient_.active());
     moves_ += round.moved;
   }
 
@@ -201,14 +201,18 @@ Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Works
   Index updates = 0;
   for (int restarts = 0;; ++restarts) {
     make_feasible(problem, options.totals, iterate.beta);
-    Solver solver(problem, iterate, options, workspace);
-    Outcome outcome = solver.run();
+    Outcome outcome;
+    if (options.reuse == Reuse::kNothing && SmallSolver::suits(problem, workspace.matrix.traits())) {
+      outcome = workspace.small.run(problem, iterate.beta, iterate.sums, options);
+    } else {
+      Solver solver(problem, iterate, options, workspace);
+      outcome = solver.run();
+      if (!outcome.balanced) basis = solver.coefficients(), iterate.basis = basis.data();
+    }
     if (options.max_updates >= 0) options.max_updates -= outcome.updates;
     outcome.updates = updates += outcome.updates;
     if (outcome.balanced || outcome.status != Status::kStalled || restarts == kMostRestarts)
       return outcome;
-    basis = solver.coefficients();
-    iterate.basis = basis.data();
   }
 }
 

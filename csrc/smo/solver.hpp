@@ -9,6 +9,7 @@
 #include "smo/block.hpp"
 #include "smo/problem.hpp"
 #include "smo/schedule.hpp"
+#include "smo/small.hpp"
 
 namespace fastsvm {
 
@@ -37,6 +38,7 @@ struct Workspace {
   RowCache cache;
   BlockSolver<float> single_block;
   BlockSolver<double> double_block;
+  SmallSolver small{matrix, double_block};
 };
 
 Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Workspace& workspace);

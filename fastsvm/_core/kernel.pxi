@@ -35,6 +35,15 @@ cdef extern from "kernel/training_kernels.hpp" namespace "fastsvm" nogil:
     unique_ptr[Kernel] gram_kernel(const Matrix&, IndexSpan) except +
 
 
+cdef extern from "kernel/frame.hpp" namespace "fastsvm" nogil:
+    cdef struct EntryMoments:
+        double count, first, second
+
+    void choose_frame(const Matrix&, IndexSpan, bool, Space&) except +
+    double origin_of "fastsvm::entry_origin"(const Matrix&, const double*) except +
+    EntryMoments moments_of "fastsvm::entry_moments"(Matrix&, const double*, double, Limits) except +
+
+
 cdef extern from "kernel/stored_kernel.hpp" namespace "fastsvm" nogil:
     Index store_values(unique_ptr[Kernel]&, Index, Limits) except +
 
@@ -117,6 +126,34 @@ cdef int read_space(Space* space, function, frame, Loans loans) except -1:
     return 0
 
 
+def frame_of(X, rows, function, bint centred):
+    """Return the fields of a `Frame`, with the bytes of its two arrays."""
+    cdef Loans loans = Loans()
+    cdef Space space
+    read_space(&space, function, None, loans)
+    cdef IndexSpan span = IndexSpan(loans.indices(rows, len(rows)), len(rows))
+    choose_frame(loans.matrix(X), span, centred, space)
+    cdef Index size = 8 * space.shift.size()
+    columns, shift = (<char*>space.shifted.data())[:size], (<char*>space.shift.data())[:size]
+    return columns, shift, space.sparse, space.typical.norm, space.typical.terms
+
+
+def entry_origin(X, weights):
+    cdef Loans loans = Loans()
+    return origin_of(loans.matrix(X), loans.reals(weights, X.shape[0]))
+
+
+def entry_moments(X, weights, double origin, control):
+    cdef Loans loans = Loans()
+    cdef Matrix matrix = loans.matrix(X)
+    cdef const double* factors = loans.reals(weights, matrix.rows)
+    cdef Limits limits = limits_of(control)
+    cdef EntryMoments sums
+    with nogil:
+        sums = moments_of(matrix, factors, origin, limits)
+    return sums.count, sums.first, sums.second
+
+
 cdef Problem problem_of(problems, Loans loans) except *:
     cdef Problem problem
     problem.rows, problem.sides = problems.linear.shape
@@ -156,11 +193,16 @@ cdef SmoOptions smo_options(settings) except *:
     return options
 
 
-cdef tuple result_of(const Outcome& o):
-    return (
-        o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective, o.updates,
-        <int>o.status, <int>o.reuse, o.single, o.rounds,
-    )
+cdef bytearray results_of(vector[Outcome]& outcomes):
+    """Return a row of float64 for each: both multipliers, then `Outcomes` from the gap on."""
+    cdef bytearray results = bytearray(outcomes.size() * 10 * sizeof(double))
+    cdef double* row = <double*><char*>results
+    cdef Outcome o
+    for o in outcomes:
+        row[:5] = [o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective]
+        row[5:10] = [o.updates, <int>o.status, <int>o.reuse, o.single, o.rounds]
+        row += 10
+    return results
 
 
 cdef class TrainingKernel:
@@ -196,7 +238,7 @@ cdef class TrainingKernel:
         return reuse_pays(self.kernel.get()[0], rows, cache_bytes)
 
     def solve(self, problems, iterate, settings, control):
-        """Move `iterate` to the solutions; return a tuple of results for each problem."""
+        """Move `iterate` to the solutions; return the results of each problem."""
         cdef Loans loans = Loans()
         cdef Batch batch = batch_of(problems, iterate, settings, loans)
         cdef SmoOptions options = smo_options(settings)
@@ -205,7 +247,7 @@ cdef class TrainingKernel:
         outcomes.resize(batch.count)
         with nogil:
             solve_batch(self.kernel.get()[0], batch, options, limits, outcomes.data())
-        return [result_of(outcome) for outcome in outcomes]
+        return results_of(outcomes)
 
     def follow(self, problems, iterate, leg, out, settings, control):
         """Solve with the bounds times each of the leg's scales; return the results step by step.
@@ -229,4 +271,4 @@ cdef class TrainingKernel:
         trail.row_stride, trail.outcome_stride = batch.all.rows, batch.count
         with nogil:
             follow_batch(self.kernel.get()[0], batch, path, options, limits, trail)
-        return [result_of(outcome) for outcome in outcomes]
+        return results_of(outcomes)

@@ -236,7 +236,7 @@ cdef class Coordinator:
         return self.schedule.single()
 
     def outcome(self, totals):
-        return result_of(self.schedule.outcome(totals_of(totals)))
+        return results_of(vector[Outcome](1, self.schedule.outcome(totals_of(totals))))
 
     def block_size(self):
         return self.schedule.block_size()

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.frame import Frame, choose_frame, entry_moments, entry_origin
+from fastsvm._solvers.kernel.frame import Frame, choose_frame
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import PairBatch
@@ -90,10 +90,10 @@ class Surveyor:
         self._part = part
 
     def origin(self) -> float:
-        return entry_origin(self._part.X, self._part.weights)
+        return solvers.entry_origin(self._part.X, self._part.weights)
 
     def moments(self, origin: float) -> Floats:
-        return entry_moments(self._part.X, self._part.weights, origin)
+        return np.array(solvers.entry_moments(self._part.X, self._part.weights, origin, None))
 
     def sample(self, steps: Indices) -> tuple[Matrix, Indices, Floats, Indices]:
         """Return every so-manyth row of each class, with their codes, weights and numbers."""

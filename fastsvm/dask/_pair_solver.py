@@ -15,7 +15,7 @@ import numpy as np
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.smo import Outcomes, balancing_level
+from fastsvm._solvers.kernel.smo import Outcomes, read_results, balancing_level
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,
@@ -92,7 +92,7 @@ class PairSolver:
                 yield from self._take_stock(action)
         used = np.flatnonzero(self._beta[: self._count])
         pool = (self._numbers[used], stack(self._rows)[used]) if self._rows else None
-        outcome = Outcomes.of([self._core.outcome(self._totals)])
+        outcome = Outcomes.of(read_results(self._core.outcome(self._totals)))
         if outcome.status[0] != Status.CONVERGED:
             keys, lower, upper = np.hstack((yield ("sketch",)))
             level = balancing_level(keys, lower, upper, 0.0)

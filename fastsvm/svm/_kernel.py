@@ -1,5 +1,6 @@
 """What all kernel machines share: the steps of `fit`, and the text of their common arguments."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar
@@ -147,7 +148,7 @@ class KernelEstimator(Estimator):
         self, X: Any, rows: Indices, sample_weight: Floats, control: Control, balanced: bool = True
     ) -> KernelSolver:
         """Fix the kernel, and return a solver on these rows. `balanced` says that Σβ = 0."""
-        gamma = partial(resolve_gamma, self.gamma, X, sample_weight)
+        gamma = partial(resolve_gamma, self.gamma, X, sample_weight, control)
         function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
         X = supply_of(self.kernel).for_solver(self, X)
         return KernelSolver(X, rows, function, self._settings(), control, balanced)
@@ -174,7 +175,7 @@ class KernelEstimator(Estimator):
     ) -> None:
         """Store and certify the solution of a machine that has one subproblem."""
         coefficients = iterate.coefficients
-        used = np.flatnonzero(coefficients)
+        used = coefficients.nonzero()[0]
         arrays = np.array([len(used)]), coefficients[None, used], outcomes.intercept
         self._store(X, solver, solver.rows[used], *arrays)
         self.n_iter_ = int(outcomes.updates[0])
@@ -188,11 +189,10 @@ class KernelEstimator(Estimator):
 
 def row_bounds(C: float, weights: Floats) -> Floats:
     """Return C times each weight, which overflows only if C is infinite."""
-    with np.errstate(over="ignore"):
-        bounds = C * weights
-    if np.isfinite(C) and not np.isfinite(bounds).all():
-        raise ValueError(f"C={C:g} times the largest weight, {weights.max():g}, overflows float64.")
-    return bounds
+    largest = float(weights.max(initial=0))
+    if C < math.inf and float(C) * largest == math.inf:
+        raise ValueError(f"C={C:g} times the largest weight, {largest:g}, overflows float64.")
+    return C * weights
 
 
 def rescaling(old_bounds: Floats, new_bound: float) -> NDArray[Any]:

@@ -75,7 +75,7 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         with controlled(self) as control:
             X, _ = self._check_training(X, None)
             weights = check_weights(sample_weight, count_rows(X))
-            rows = np.flatnonzero(weights)
+            rows = weights.nonzero()[0]
             mass = self.nu * weights.sum()
             zeros, scale = np.zeros((len(rows), 1)), min(1.0, mass)
             problems = Problems.single(zeros, zeros, weights[rows, None], self.tol * scale, mass)

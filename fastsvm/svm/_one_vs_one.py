@@ -88,15 +88,17 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
             last = None
         solver = self._open_solver(X, kept.rows, weights, control)
         self.classes_, self.class_weight_ = labels.classes, labels.class_weight
-        centroids = cache(partial(Centroids.of, solver, kept))
+        centroids = None
 
         def solve(batch: PairBatch) -> tuple[PairBatch, PairFits]:
+            nonlocal centroids
             before = None
             if last is not None:
                 before = orientation(len(kept.sizes)) * last[batch.outputs, kept.rows[batch.rows]]
             fits = self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
-            if Status.SKIPPED in fits.outcomes.status:
-                centroids().fill(batch, fits)
+            if Status.SKIPPED.value in fits.outcomes.status:
+                centroids = centroids or Centroids.of(solver, kept)
+                centroids.fill(batch, fits)
             return batch, fits
 
         solved = map(solve, pair_batches(kept.sizes))
@@ -131,7 +133,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
                 sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
         ended = Outcomes.join(outcomes)
         self._store(X, solver, *gather(kept, parts), orientation(len(kept.sizes)) * ended.intercept)
-        self._record_pairs(ended, np.concatenate(bounds), np.hstack([np.empty((2, 0)), *sigmoids]))
+        self._record_pairs(ended, np.concatenate(bounds), np.concatenate([np.empty((2, 0)), *sigmoids], 1))
         return ended, cause
 
     def _record_pairs(self, outcomes: Outcomes, bounds: Floats, sigmoids: Floats) -> None:

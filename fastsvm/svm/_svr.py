@@ -52,15 +52,15 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
             X, y = self._check_training(X, y, y_numeric=True)
             targets = check_reals(y, "y")
             weights = check_weights(sample_weight, len(targets))
-            rows, C = np.flatnonzero(weights), float(self.C)
+            rows, C = weights.nonzero()[0], float(self.C)
             upper = row_bounds(C, weights[rows])
             # Σc = 0, so a constant in the targets only moves the intercept, and costs digits.
-            level = np.median(targets[rows])
+            level = np.partition(targets[rows], len(rows) // 2)[len(rows) // 2]
             problems = self._with_tube(
                 Problems.single(
-                    linear=np.outer(targets[rows] - level, [1, 1]),
-                    lower=np.outer(upper, [0, -1]),
-                    upper=np.outer(upper, [1, 0]),
+                    linear=(targets[rows] - level).repeat(2).reshape(-1, 2),
+                    lower=upper[:, None] * [0.0, -1.0],
+                    upper=upper[:, None] * [1.0, 0.0],
                     tol=self.tol,
                 )
             )
@@ -134,7 +134,7 @@ class SVR(_KernelRegressor):
         return replace(problems, linear=problems.linear + float(self.epsilon) * np.array([-1, 1]))
 
     def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
-        return solver.linear_guess(problems, problems.linear.mean(axis=1), float(self.epsilon))
+        return solver.linear_guess(problems, problems.linear.sum(axis=1) / 2, float(self.epsilon))
 
 
 @public(**KERNEL_DOCS)
@@ -184,7 +184,7 @@ class NuSVR(_KernelRegressor):
 
     def _with_tube(self, problems: Problems) -> Problems:
         half = self.nu * problems.upper.sum() / 2
-        groups = np.tile([False, True], (len(problems.rows), 1))
+        groups = problems.lower < 0
         return replace(problems, totals=np.array([[half, -half]]), groups=groups)
 
     def _solve(

@@ -10,8 +10,6 @@ from fastsvm._solvers.kernel.frame import Frame
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.smo import Iterate, Leg, Problems, Settings
 
-# Both multipliers, then the fields of `Outcomes` from the gap on.
-_Result: TypeAlias = tuple[float, float, float, float, float, int, int, int, bool, int]
 # The function, the vectors, the classes' sizes, the coefficients, the intercepts, the orientation.
 _Model: TypeAlias = tuple[KernelFunction, _Matrix, NDArray[np.signedinteger], Floats, Floats, float]
 
@@ -29,7 +27,7 @@ class TrainingKernel:
     def reuse_pays(self, rows: int, cache_bytes: int) -> bool: ...
     def solve(
         self, problems: Problems, iterate: Iterate, settings: Settings, control: Control
-    ) -> list[_Result]: ...
+    ) -> bytearray: ...
     def follow(
         self,
         problems: Problems,
@@ -38,7 +36,7 @@ class TrainingKernel:
         out: Floats,
         settings: Settings,
         control: Control,
-    ) -> list[_Result]: ...
+    ) -> bytearray: ...
 
 def kernel_predict(
     expansion: _Model,
@@ -51,3 +49,10 @@ def pair_winners(decisions: Floats, classes: int, orientation: float, out: Indic
 def linear_scores(
     X: _Matrix, weights: _Matrix, intercepts: Floats, out: Floats, control: Control | None
 ) -> bool: ...
+def frame_of(
+    X: _Matrix, rows: Indices, function: KernelFunction, centred: bool
+) -> tuple[bytes, bytes, bool, float, float]: ...
+def entry_origin(X: _Matrix, weights: Floats) -> float: ...
+def entry_moments(
+    X: _Matrix, weights: Floats, origin: float, control: Control | None
+) -> tuple[float, float, float]: ...

@@ -9,7 +9,6 @@ class Kind(NamedTuple):
     arguments: tuple[str, ...] = ()  # Those that it reads, in the order of a LIBSVM model file.
     # When moving the origin leaves the problem as it is. "balanced" means if Σβ = 0.
     centring: Literal["always", "balanced", "never"] = "never"
-    norm: Literal[1, 2] = 2  # A row's size is Σ|x| or Σx².
     definite: bool = True
     has_weights: bool = False  # Its sums are products with one weight vector.
 
@@ -19,7 +18,7 @@ KERNELS = {
     "poly": Kind(1, ("degree", "gamma", "coef0")),
     "rbf": Kind(2, ("gamma",), "always"),
     "sigmoid": Kind(3, ("gamma", "coef0"), definite=False),
-    "laplacian": Kind(4, ("gamma",), "always", norm=1),
+    "laplacian": Kind(4, ("gamma",), "always"),
     "precomputed": Kind(None),
     "callable": Kind(None),
 }

@@ -2,8 +2,9 @@
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
-from fastsvm._common.arrays import Floats, Matrix
+from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._solvers.linear.newton import SingleNewton
 from fastsvm._solvers.linear.problem import (
@@ -32,11 +33,10 @@ _SPARSE_DENSITY = 0.2
 _ROUNDING = 1e-12
 
 
-def linear_start_pays(n_rows: int, n_features: int) -> bool:
-    """Tell whether a problem is large and tall enough for `linear_start` to beat SMO alone."""
-    return (
-        n_rows >= max(_FEWEST_ROWS, _ROWS_A_FEATURE * n_features) and n_features <= MOST_FACTORISED
-    )
+def linear_start_pays(n_rows: Indices, n_features: int) -> NDArray[np.bool_]:
+    """Tell which problems are large and tall enough for `linear_start` to beat SMO alone."""
+    tall = n_rows >= max(_FEWEST_ROWS, _ROWS_A_FEATURE * n_features)
+    return tall & (n_features <= MOST_FACTORISED)
 
 
 def linear_start(

@@ -52,7 +52,7 @@ def _nu_form(problems: Problems, mass: Floats, squared_radius: float) -> Problem
     return replace(
         problems,
         linear=np.zeros(problems.linear.shape),
-        totals=np.outer(mass, [0.5, -0.5]),
+        totals=mass[:, None] * [0.5, -0.5],
         groups=problems.linear < 0,
         margin_floors=np.maximum(_LEAST_MARGIN * mass * squared_radius, 1e-290),
     )
@@ -87,7 +87,7 @@ def fit_nu(
         objective=quadratic / 2,
     )
     cause = None
-    if (stalled := found.status == Status.STALLED).any():
+    if (stalled := found.status == Status.STALLED.value).any():
         cause = (
             f"the margin rho is almost zero ({found.margin[stalled].min():.2g}), so nu is too "
             "small for classes that overlap this much. Raise nu"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from fastsvm._common.arrays import Floats, Indices, Matrix
 
 # The pairs, and with them the model and a prediction, grow with the square of the classes.
 MOST_CLASSES = 4096
-# Entries solved together. Trades some 70 bytes an entry against idle threads between batches.
-_BATCH_ENTRIES = 500_000
+# The most that is solved together. Trades some 70 bytes an entry against idle threads between batches.
+_BATCH_ENTRIES, _BATCH_PAIRS = 500_000, 2000
 
 
 @lru_cache(maxsize=8)
@@ -35,24 +36,26 @@ class PairBatch:
     outputs: Indices  # The row of `dual_coef_` that holds the entry's coefficient.
 
 
+def _lay_out(class_sizes: Indices, pairs: slice) -> PairBatch:
+    first, second = class_pairs(len(class_sizes))
+    count = pairs.stop - pairs.start
+    classes, signs, edges = np.empty(2 * count, np.int64), np.ones(2 * count), np.zeros(2 * count + 1, np.int64)
+    classes[::2], classes[1::2], signs[1::2] = first[pairs], second[pairs], -1
+    sizes, outputs = class_sizes[classes], classes.copy()
+    outputs[::2], outputs[1::2] = second[pairs] - 1, first[pairs]
+    sizes.cumsum(out=edges[1:])
+    rows = np.arange(edges[-1]) + (class_sizes.cumsum()[classes] - edges[1:]).repeat(sizes)
+    return PairBatch(pairs, edges[::2].copy(), rows, signs.repeat(sizes), outputs.repeat(sizes))
+
+
 def pair_batches(class_sizes: Indices) -> Iterator[PairBatch]:
     """Lay out all pairs of classes of these sizes."""
     first, second = class_pairs(len(class_sizes))
-    class_starts = np.cumsum(class_sizes) - class_sizes
-    ends = np.cumsum(class_sizes[first] + class_sizes[second])
-    cuts = np.flatnonzero(np.diff((ends - 1) // _BATCH_ENTRIES)) + 1
-    for low, high in zip([0, *cuts], [*cuts, len(first)], strict=True):
-        a, b = first[low:high], second[low:high]
-        classes = np.array([a, b]).T.ravel()
-        sizes = class_sizes[classes]
-        edges = np.concatenate([[0], np.cumsum(sizes)])
-        yield PairBatch(
-            pairs=slice(low, high),
-            starts=edges[::2].copy(),
-            rows=np.arange(edges[-1]) + np.repeat(class_starts[classes] - edges[:-1], sizes),
-            signs=np.repeat(np.tile([1.0, -1.0], len(a)), sizes),
-            outputs=np.repeat(np.array([b - 1, a]).T.ravel(), sizes),
-        )
+    cuts = [0, len(first)]
+    if len(first) > _BATCH_PAIRS or sum(class_sizes.tolist()) * len(class_sizes) > _BATCH_ENTRIES:
+        entries = np.maximum(class_sizes[first] + class_sizes[second], _BATCH_ENTRIES // _BATCH_PAIRS)
+        cuts[1:1] = (np.flatnonzero(np.diff((entries.cumsum() - 1) // _BATCH_ENTRIES)) + 1).tolist()
+    return (_lay_out(class_sizes, slice(low, high)) for low, high in pairwise(cuts))
 
 
 def by_pair(dual_coef: Floats, n_support: NDArray[Any]) -> Matrix:

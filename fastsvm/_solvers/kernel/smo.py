@@ -48,7 +48,7 @@ class Problems:
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """Repeat one value for each problem into one for each entry."""
-        return np.repeat(values, np.diff(self.starts))
+        return values.repeat(self.starts[1:] - self.starts[:-1])
 
 
 @dataclass(frozen=True)
@@ -95,16 +95,23 @@ class Outcomes:
     rounds: Floats
 
     @classmethod
-    def of(cls, results: Any, grouped: bool = False) -> Self:
-        """Read the core's row of results for each problem."""
-        first, second, *rest = np.asarray(results, dtype=np.float64).T
+    def of(cls, results: Floats, grouped: bool = False) -> Self:
+        """Name the columns of the core's results."""
+        first, second, *rest = results.T
         if not grouped:
-            second = first
+            return cls(first, np.zeros(len(first)), *rest)
         return cls((first + second) / 2, (second - first) / 2, *rest)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+def read_results(results: bytearray) -> Floats:
+    """Return the core's row for each problem: both multipliers, then `Outcomes` from the gap on."""
+    return np.frombuffer(results).reshape(-1, 10)
 
 
 def balancing_level(keys: Floats, lower: Floats, upper: Floats, total: float) -> float:
@@ -121,10 +128,12 @@ def balancing_level(keys: Floats, lower: Floats, upper: Floats, total: float) ->
     return float(keys[order[np.minimum(ends, len(order) - 1)]].mean())
 
 
-def _outcomes(problems: Problems, iterate: Iterate, results: Any) -> Outcomes:
+def _outcomes(problems: Problems, iterate: Iterate, results: Floats) -> Outcomes:
     """Read the core's results. Its multipliers rest on conditions that hold only at the optimum."""
-    results, grouped = np.array(results, dtype=np.float64), problems.groups is not None
+    grouped = problems.groups is not None
     outcomes = Outcomes.of(results, grouped)
+    if not np.count_nonzero(outcomes.status):
+        return outcomes
     unfinished = (outcomes.status != Status.CONVERGED) & (outcomes.status != Status.SKIPPED)
     for k in np.flatnonzero(unfinished):
         own = slice(problems.starts[k], problems.starts[k + 1])
@@ -140,7 +149,7 @@ def _outcomes(problems: Problems, iterate: Iterate, results: Any) -> Outcomes:
                 top = slopes[rows & (beta < upper)].max(initial=-np.inf)
                 bottom = slopes[rows & (beta > lower)].min(initial=np.inf)
                 results[k, group] = np.median([level, top, bottom])
-    return Outcomes.of(results, grouped) if unfinished.any() else outcomes
+    return Outcomes.of(results, grouped)
 
 
 class Leg(NamedTuple):
@@ -213,13 +222,11 @@ class KernelSolver:
 
         `target` and the result have one value an entry. `epsilon` is None in classification.
         """
-        sizes = np.diff(problems.starts).tolist()
-        is_linear = self.function.kind.has_weights
-        large = [
-            k for k, n in enumerate(sizes) if is_linear and linear_start_pays(n, self.X.shape[1])
-        ]
         # A limit on pair updates asks to see SMO's own progress.
-        if not large or self.max_updates >= 0:
+        if not self.function.kind.has_weights or self.max_updates >= 0:
+            return None
+        (large,) = linear_start_pays(problems.starts[1:] - problems.starts[:-1], self.X.shape[1]).nonzero()
+        if not len(large):
             return None
         guess, upper = np.zeros(len(target)), (problems.upper - problems.lower)[:, 0]
         for k in large:
@@ -244,7 +251,7 @@ class KernelSolver:
         updates = self.max_updates if max_updates is None else max_updates
         settings = self._settings._replace(max_updates=updates, exact_objective=not fold)
         results = self._kernel.solve(problems, iterate, settings, self.control)
-        return _outcomes(problems, iterate, results)
+        return _outcomes(problems, iterate, read_results(results))
 
     def squared_norms(self, starts: Indices, rows: Indices, beta: Floats) -> Floats:
         """Return βᵀKβ for each of the sets of rows that lie end to end, whatever the deadline."""
@@ -252,7 +259,8 @@ class KernelSolver:
         totals = np.outer(np.add.reduceat(beta, starts[:-1]), [1, 0])
         problems = Problems(starts, rows, 0 * fixed, fixed, fixed, totals, np.ones(count))
         start, control = Iterate.guess(problems, beta), Control(self.control.threads)
-        return Outcomes.of(self._kernel.solve(problems, start, self._settings, control)).quadratic
+        results = self._kernel.solve(problems, start, self._settings, control)
+        return Outcomes.of(read_results(results)).quadratic
 
     def follow(
         self, problems: Problems, start: Iterate, leg: Leg
@@ -264,7 +272,7 @@ class KernelSolver:
         out = np.empty((3, len(leg.scales), len(problems.rows)))
         settings = self._settings._replace(exact_objective=False, exact_gap=False)
         results = self._kernel.follow(problems, start, leg, out, settings, self.control)
-        steps = np.reshape(results, (len(leg.scales), len(problems.tols), -1))
+        steps = read_results(results).reshape(len(leg.scales), len(problems.tols), -1)
         iterates = [Iterate(beta[:, None], *sums) for beta, *sums in zip(*out, strict=True)]
         stages = zip(map(problems.scaled, leg.scales), iterates, steps, strict=True)
         return [

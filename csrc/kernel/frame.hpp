@@ -1,0 +1,25 @@
+// What the data says about a kernel's frame and its gamma.
+#pragma once
+
+#include "base/matrix.hpp"
+#include "base/monitor.hpp"
+#include "kernel/space.hpp"
+
+namespace fastsvm {
+
+// Sets the space's shift, arithmetic and typical size from a sample of these rows.
+//
+// The centre is the median. One wild cell cannot move it, it leaves a sparse column alone, and it
+// makes a standardised indicator column sparse again.
+void choose_frame(const Matrix& X, Span<const Index> rows, bool centred, Space& space);
+
+// A value amid the entries of X, about which their variance keeps its digits.
+double entry_origin(const Matrix& X, const double* weights);
+
+// The weighted sums of 1, x − origin and (x − origin)² over all entries.
+struct EntryMoments {
+  double count = 0, first = 0, second = 0;
+};
+EntryMoments entry_moments(const Matrix& X, const double* weights, double origin, const Limits& limits);
+
+}  // namespace fastsvm

@@ -1,0 +1,84 @@
+#include "smo/slopes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace fastsvm {
+
+bool Totals::blurred(double tol) const {
+  // This few cost next to nothing.
+  constexpr double kFew = 512;
+  // The relative errors allowed, which a tol below the usual one tightens in proportion.
+  constexpr double kInObjective = 1e-6, kInNorm = 1e-5, kUsualTol = 1e-3;
+  // A slope's usual error is its bound times kShare / √support.
+  constexpr double kShare = 0.06;
+  if (support <= kFew) return true;
+  return kShare * std::sqrt(squared_blur / support) >
+         std::min(1.0, tol / kUsualTol) * std::min(kInObjective * std::abs(quadratic - 2 * linear),
+                                                   kInNorm * std::abs(quadratic));
+}
+
+bool Totals::balanced(const double* wanted) const {
+  constexpr double kRounding = 2e-11;
+  return std::abs(sum - (wanted[0] + wanted[1])) <= kRounding * size &&
+         std::abs(second_sum - wanted[1]) <= kRounding * std::abs(wanted[1]);
+}
+
+Slopes::Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active)
+    : problem_(problem), beta_(beta), sums_(sums), active_(active), rise_(problem.variables()), fall_(problem.variables()) {
+  for (Index v = 0; v < problem.variables(); ++v) set(v, beta[v]);
+}
+
+void Slopes::set(Index variable, double value) {
+  beta_[variable] = value;
+  rise_[variable] = value < problem_.upper[variable] ? problem_.linear[variable] : -kInfinity;
+  fall_[variable] = value > problem_.lower[variable] ? problem_.linear[variable] : kInfinity;
+}
+
+Extremes Slopes::extremes() const {
+  Extremes found;
+  for_each_active([&](Index, int group, double up, double down) {
+    found.top[group] = std::max(found.top[group], up);
+    found.bottom[group] = std::min(found.bottom[group], down);
+  });
+  return found;
+}
+
+// Moves each slope outwards by this many times its error bound.
+Extremes Slopes::shifted_extremes(double errors) const {
+  Extremes found;
+  for_each_active([&](Index v, int group, double up, double down) {
+    const double shift = errors * sums_.error[problem_.row(v)];
+    found.top[group] = std::max(found.top[group], up + shift);
+    found.bottom[group] = std::min(found.bottom[group], down - shift);
+  });
+  return found;
+}
+
+Totals Slopes::totals() const {
+  Totals sums;
+  ExactSum sum, second_sum;
+  for (Index row : active_)
+    sum += coefficient(row), sums.size += std::abs(coefficient(row));
+  for_each_active([&](Index v, int group, double, double) {
+    sums.quadratic += beta_[v] * sums_.value[problem_.row(v)];
+    sums.linear += beta_[v] * problem_.linear[v];
+    const double blur = beta_[v] * sums_.error[problem_.row(v)];
+    sums.squared_blur += blur * blur;
+    sums.support += beta_[v] != 0;
+    if (group) second_sum += beta_[v];
+    if (!is_free(v)) return;
+    sums.free_slope[group] += slope(v);
+    sums.free_count[group] += 1;
+  });
+  sums.sum = sum.value(), sums.second_sum = second_sum.value();
+  if (!std::isfinite(sums.quadratic - sums.linear)) {
+    throw std::invalid_argument(
+        "The objective overflows float64: the features, the targets, the weights or C are too "
+        "large. Scale them down.");
+  }
+  return sums;
+}
+
+}  // namespace fastsvm

@@ -1,0 +1,93 @@
+// The variables of some rows with their slopes, and the scans that say how near the optimum is.
+//
+// The results of several sets of rows combine by maximum, minimum or sum.
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel_matrix.hpp"
+#include "smo/problem.hpp"
+
+namespace fastsvm {
+
+// Sums over a shard's rows, from which the intercept and the objective follow.
+struct Totals {
+  double quadratic = 0;       // cᵀKc
+  double linear = 0;          // pᵀβ
+  double free_slope[2] = {};  // Over each group's variables strictly inside their bounds.
+  double free_count[2] = {};
+  double support = 0;        // The variables that are not zero.
+  double squared_blur = 0;   // Σ (β × its row's error bound)²
+  double sum = 0, size = 0;  // Σc and Σ|c|
+  double second_sum = 0;     // Σβ over group 1.
+
+  // Do the groups have these sums, to a rounding that is small against the solution itself?
+  bool balanced(const double* wanted) const;
+
+  // Should all support vectors be re-evaluated in float64, for the sake of the objective and ‖w‖²?
+  bool blurred(double tol) const;
+};
+
+class Slopes {
+ public:
+  // It keeps `beta` up to date, and scans the ascending rows that are `active` at the time.
+  Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active);
+
+  double slope(Index variable) const {
+    return problem_.linear[variable] - sums_.value[problem_.row(variable)];
+  }
+  bool is_free(Index variable) const {
+    return rise_[variable] > -kInfinity && fall_[variable] < kInfinity;
+  }
+  double coefficient(Index row) const {
+    return problem_.sides == 1 ? beta_[row] : beta_[2 * row] + beta_[2 * row + 1];
+  }
+  // Leaves the gradient to the caller.
+  void set(Index variable, double value);
+
+  // Over the active rows.
+  Extremes extremes() const;
+
+  // The extremes that are certain whatever the rounding errors: the true ones lie beyond.
+  Extremes certain_extremes() const { return shifted_extremes(-1); }
+  // The extremes that rounding errors leave possible: the true ones lie within.
+  Extremes possible_extremes() const { return shifted_extremes(+1); }
+
+  // Throws invalid_argument if the gradient has overflowed.
+  Totals totals() const;
+
+ protected:
+  template <class Visit>
+  void for_each_active(Visit&& visit) const;
+
+  const Problem problem_;
+  double* const beta_;
+  const Sums sums_;
+  const std::vector<Index>& active_;
+  // p where the variable can rise (fall), and otherwise the infinity that no search picks.
+  std::vector<double> rise_, fall_;
+
+ private:
+  Extremes shifted_extremes(double errors) const;
+};
+
+// Calls visit(variable, group, slope if it can rise, slope if it can fall).
+template <class Visit>
+void Slopes::for_each_active(Visit&& visit) const {
+  const double *values = sums_.value, *rise = rise_.data(), *fall = fall_.data();
+  if (problem_.sides == 1 && !problem_.groups) {
+    for (Index i : active_) visit(i, 0, rise[i] - values[i], fall[i] - values[i]);
+    return;
+  }
+  for (Index i : active_) {
+    for (Index v = i * problem_.sides; v < (i + 1) * problem_.sides; ++v) {
+      if (problem_.group(v)) {
+        visit(v, 1, rise[v] - values[i], fall[v] - values[i]);
+      } else {
+        visit(v, 0, rise[v] - values[i], fall[v] - values[i]);
+      }
+    }
+  }
+}
+
+}  // namespace fastsvm
