@@ -4,8 +4,8 @@
 // w_k. With the scores s_k = [k ≠ y] + w_k·x, its share of the gap is Σ m_k (max s − s_k), and its
 // best masses are a projection onto a simplex. The duals stored are cost × [k = y] − m_k.
 #include <limits>
-#include <numeric>
 
+#include "linear/class_weights.hpp"
 #include "linear/schedule.hpp"
 
 namespace fastsvm::linear {
@@ -25,16 +25,26 @@ class CrammerSinger {
         norms_(norms),
         classes_(problems.count),
         cols_(cols),
-        give_(problems.intercept_scaling * problems.intercept_scaling),
+        full_give_(problems.intercept_scaling * problems.intercept_scaling),
+        give_(give_within_sweep(full_give_, norms, cost_)),
         models_(solutions.models),
         duals_(solutions.duals),
+        weights_(rows, classes_, cols, models_),
+        totals_(classes_),
+        products_(classes_),
+        chosen_(classes_),
         watched_(norms.size() * classes_, 1) {
+    // The loss ignores what all intercepts share, and no sweep would remove it.
+    double mean = 0;
+    for (Index k = 0; k < classes_; ++k) mean += intercept(k) / classes_;
+    for (Index k = 0; k < classes_; ++k) intercept(k) = full_give_ > 0 ? intercept(k) - mean : 0;
     // The sweeps count the dual objective from zero, which a warm start is not at.
     if (std::any_of(duals_, duals_ + length(watched_), [](double d) { return d != 0; })) {
       certify();
       return;
     }
     rebuild_models();
+    for (Index k = 0; k < classes_; ++k) intercept(k) = 0;
     for (Index i = 0; i < norms.size(); ++i) {
       if (cost_[i] > 0) schedule.add(i);
     }
@@ -42,6 +52,7 @@ class CrammerSinger {
 
   double sweep() {
     row_gaps_ = worst_ = 0;
+    for (Index k = 0; k < classes_; ++k) intercept(k) += give_ * intercept_mismatch(k);
     schedule.sweep([&](Index i) { return visit(i); }, [&](Index i) { rows_.prefetch(i); });
     threshold_ = worst_;
     return Certificate{std::abs(dual_) + row_gaps_, row_gaps_}.relative();
@@ -49,11 +60,10 @@ class CrammerSinger {
 
   Certificate certify() {
     rebuild_models();
-    Certificate result{0, 0};
-    for (Index k = 0; k < classes_; ++k) {
-      const double* w = model(k);
-      result.objective += std::inner_product(w, w + cols_, w, 0.0) / 2;
-      if (give_ > 0) result.objective += w[cols_] * (w[cols_] / give_) / 2;
+    Certificate result{weights_.squared_norm() / 2, 0};
+    for (Index k = 0; k < classes_ && full_give_ > 0; ++k) {
+      result.objective += intercept(k) * (intercept(k) / full_give_) / 2;
+      result.gap += full_give_ * intercept_mismatch(k) * intercept_mismatch(k) / 2;
     }
     std::fill(watched_.begin(), watched_.end(), 1);
     schedule.clear();
@@ -69,6 +79,8 @@ class CrammerSinger {
     return result;
   }
 
+  void store() const { weights_.store(); }
+
  private:
   struct Entry {
     Index k;
@@ -76,16 +88,20 @@ class CrammerSinger {
     double deficit;  // The highest score less this class's.
   };
 
-  double* model(Index k) const { return models_ + k * (cols_ + 1); }
+  double& intercept(Index k) const { return models_[k * (cols_ + 1) + cols_]; }
+  double intercept_mismatch(Index k) const {
+    return full_give_ > 0 ? totals_[k] - intercept(k) / full_give_ : 0;
+  }
 
   void add(Index i, Index k, double change) {
-    rows_.add(i, change, model(k));
-    model(k)[cols_] += give_ * change;
+    weights_.add(i, k, change);
+    totals_[k] += change;
   }
 
   // Sums the models afresh, so that no certificate rests on accumulated rounding.
   void rebuild_models() {
-    std::fill_n(models_, classes_ * (cols_ + 1), 0.0);
+    weights_.clear();
+    std::fill(totals_.begin(), totals_.end(), 0.0);
     for (Index i = 0; i < norms_.size(); ++i) {
       for (Index k = 0; k < classes_; ++k) {
         if (const double dual = duals_[i * classes_ + k]; dual != 0) add(i, k, dual);
@@ -98,10 +114,13 @@ class CrammerSinger {
   void score(Index i) {
     entries_.clear();
     double highest = -kInfinity;
-    for (Index k = 0; k < classes_; ++k) {
-      if (!watched_[i * classes_ + k]) continue;
+    Index count = 0;
+    for (Index k = 0; k < classes_; ++k) chosen_[count] = k, count += watched_[i * classes_ + k];
+    weights_.multiply(i, {chosen_.data(), count}, products_.data());
+    for (Index p = 0; p < count; ++p) {
+      const Index k = chosen_[p];
       const bool own = k == codes_[i];
-      const double value = rows_.dot(i, model(k)) + model(k)[cols_] + !own;
+      const double value = products_[p] + intercept(k) + !own;
       entries_.push_back({k, own * cost_[i] - duals_[i * classes_ + k], value});
       highest = std::max(highest, value);
     }
@@ -170,6 +189,7 @@ class CrammerSinger {
   void move(Index i, Index k, double change, double deficit, double norm) {
     if (change == 0) return;
     add(i, k, change);
+    intercept(k) += give_ * change;
     dual_ += change * (deficit - change * norm / 2);
   }
 
@@ -178,9 +198,13 @@ class CrammerSinger {
   const double* const cost_;
   const Span<const double> norms_;
   const Index classes_, cols_;
-  const double give_;  // An intercept's change for a unit change of a dual variable.
+  const double full_give_, give_;  // See give_within_sweep.
   double* const models_;
   double* const duals_;
+  ClassWeights<Rows> weights_;
+  std::vector<double> totals_;  // Of each class's dual variables.
+  std::vector<double> products_;
+  std::vector<Index> chosen_;
   std::vector<unsigned char> watched_;
   std::vector<Entry> entries_;
   double dual_ = 0;  // The dual objective, roughly.
@@ -199,6 +223,7 @@ void descend_crammer_singer(const Matrix& matrix, const Problems& problems, cons
     CrammerSinger solver(rows, problems, norms, matrix.cols, solutions,
                          Schedule(matrix.rows, work, options.seed, team.monitor()));
     descend(solver, options, solutions, 0, team.monitor());
+    solver.store();
   });
 }
 

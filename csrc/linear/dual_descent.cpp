@@ -1,20 +1,13 @@
 // Dual coordinate descent (Hsieh et al., 2008; Ho and Lin, 2012) for all four losses:
 //   max Σ (beta × target − epsilon |beta| − [squared] beta² / 4 cost) − ½‖Σ beta × x‖².
 //
-// A constant feature is shared by all rows and would shorten every step. So the intercept stays a
-// primal variable, tied by a proximal term to its value after the last sweep. For a free intercept
-// this is the method of multipliers on Σ beta = 0.
+// A free intercept's proximal update is the method of multipliers on Σ beta = 0.
 #include <limits>
-#include <numeric>
 
 #include "linear/schedule.hpp"
 
 namespace fastsvm::linear {
 namespace {
-
-// Within a sweep the intercept moves like the weight of a feature with at most this share of the
-// mean squared norm. Trades the speed of the intercept against that of the weights.
-constexpr double kInterceptShare = 0.03;
 
 template <class Rows>
 class DualDescent {
@@ -32,10 +25,7 @@ class DualDescent {
         beta_(beta),
         full_give_(scaling * scaling),
         mismatch_(w_.size()) {
-    const double mean = std::accumulate(norms.begin(), norms.end(), 0.0) / norms.size();
-    const double most_cost = *std::max_element(loss.cost, loss.cost + norms.size());
-    const double tie = std::max(kInterceptShare * mean, 1 / (most_cost * norms.size()));
-    give_ = 1 / (1 / full_give_ + 1 / tie);
+    give_ = give_within_sweep(full_give_, norms, loss.cost);
     std::fill(w_.begin(), w_.end(), 0.0);
     for (Index i = 0; i < norms.size(); ++i) {
       if (loss.cost[i] > 0) schedule.add(i);
@@ -87,7 +77,7 @@ class DualDescent {
 
  private:
   static double half_square(Span<const double> v) {
-    return std::inner_product(v.begin(), v.end(), v.begin(), 0.0) / 2;
+    return simd::ops().linear.row64.square(v.data(), nullptr, v.size()) / 2;
   }
 
   double residual(Index i) const { return loss_.target[i] - rows_.dot(i, w_.data()) - intercept_; }
@@ -145,7 +135,7 @@ void descend_dual(const Data& data, const Problems& problems, const Options& opt
                   const Solutions& solutions, Team& team) {
   const Index count = data.matrix.rows, width = data.matrix.cols + 1;
   const std::vector<double> norms = squared_norms(data, team);
-  team.run(problems.count, [&](Index k, int) {
+  for_each_problem(problems.count, data.matrix, team, [&](Index k) {
     const ProblemLoss loss(problems, k, count);
     std::vector<double> own_duals(solutions.duals ? 0 : count);
     double* beta = solutions.duals ? solutions.duals + k * count : own_duals.data();

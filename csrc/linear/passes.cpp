@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/buffer.hpp"
+#include "linear/square.hpp"
 
 namespace fastsvm::linear {
 namespace {
@@ -15,10 +16,6 @@ constexpr Index kCheckWork = 1 << 22;
 // threads. A larger one has a part for each thread, which saves memory.
 constexpr Index kSmallSum = 1 << 12;
 constexpr Index kParts = 32;
-// The rows packed for one Gram update. Trades traffic on the Gram matrix against the L1 cache.
-constexpr Index kGramRows = 96;
-// Above this share of stored entries, packed outer products beat scattered ones.
-constexpr double kPackedDensity = 0.2;
 // How many rows of non-zero weight ahead to prefetch.
 constexpr Index kLookAhead = 6;
 // The cost of one row of a pass that reads no features, counted in entries.
@@ -32,7 +29,7 @@ class Parts {
       : rows_(rows), width_(width), stride_(round_up(width, 16)), team_(team) {
     const Index most = std::max<Index>(width <= kSmallSum ? kParts : 1, team.threads());
     count_ = std::clamp<Index>(rows * work_per_row / std::max(kTaskWork, 2 * width), 1, most);
-    piece_ = std::max(kGramRows, kCheckWork / work_per_row);
+    piece_ = ceil_div(kCheckWork, work_per_row);
     sums_.reserve(count_ * stride_);
   }
 
@@ -100,61 +97,6 @@ void sum_weighted(const Data& data, const double* weight, double* out, Team& tea
     std::copy_n(total, width, out);
   });
 }
-
-// Adds outer products to the lower triangle of a padded Gram matrix. One for each thread.
-class OuterProducts {
- public:
-  explicit OuterProducts(Index cols)
-      : cols_(cols), stride_(round_up(cols + 1, simd::kGramPadding)) {}
-
-  Index stride() const { return stride_; }
-
-  template <class Rows>
-  void add_packed(const Rows& rows, const double* weight, Index first, Index last, double* gram) {
-    values_.resize(2 * kGramRows * stride_);
-    double* const plain = values_.data();
-    double* const weighted = plain + kGramRows * stride_;
-    Index count = 0;
-    const auto flush = [&] {
-      if (count > 0) simd::ops().linear.add_gram(weighted, plain, count, cols_ + 1, stride_, gram);
-      count = 0;
-    };
-    for_weighted(rows, weight, first, last, [&](Index i) {
-      double* const z = plain + count * stride_;
-      double* const scaled = weighted + count * stride_;
-      const double factor = weight[i];
-      if constexpr (Rows::kSparse) std::fill_n(z, cols_, 0.0);
-      rows.for_each(i, [&](Index k, double x) { z[k] = x; });
-      z[cols_] = 1;
-      for (Index k = 0; k <= cols_; ++k) scaled[k] = factor * z[k];
-      if (++count == kGramRows) flush();
-    });
-    flush();
-  }
-
-  template <class Rows>
-  void add_scattered(const Rows& rows, const double* weight, Index first, Index last,
-                     double* gram) {
-    values_.resize(cols_ + 1);
-    columns_.resize(cols_ + 1);
-    for_weighted(rows, weight, first, last, [&](Index i) {
-      Index count = 0;
-      const auto add_entry = [&](Index k, double x) {
-        columns_[count] = k, values_[count++] = x;
-        double* const line = gram + k * stride_;
-        const double factor = weight[i] * x;
-        for (Index p = 0; p < count; ++p) line[columns_[p]] += factor * values_[p];
-      };
-      rows.for_each(i, add_entry);
-      add_entry(cols_, 1);
-    });
-  }
-
- private:
-  Index cols_, stride_;
-  std::vector<double> values_;
-  std::vector<Index> columns_;
-};
 
 }  // namespace
 
@@ -236,24 +178,15 @@ void sum_projections(const Data& data, const double* weight, const double* model
 }
 
 void sum_outer_products(const Data& data, const double* weight, double* out, Team& team) {
-  const Matrix& matrix = data.matrix;
-  const Index size = matrix.cols + 1, entries = row_work(matrix);
-  const bool packed = matrix.stored() >= kPackedDensity * matrix.rows * matrix.cols;
-  std::vector<OuterProducts> products(team.threads(), OuterProducts(matrix.cols));
-  const Index stride = products[0].stride();
-  // Few rows may have a weight, and then more parts would only add to the sums to be merged.
-  const Index used = matrix.rows - std::count(weight, weight + matrix.rows, 0.0);
-  const Index work = (packed ? size * size / 8 : entries * entries / 2) + entries;
-  Parts parts(matrix.rows, 1 + work * used / std::max<Index>(matrix.rows, 1), stride * stride,
-              team);
-  const double* gram = with_rows(data, [&](const auto& rows) {
-    return parts.sum([&](Index first, Index last, double* sums, int slot) {
-      if (packed) return products[slot].add_packed(rows, weight, first, last, sums);
-      products[slot].add_scattered(rows, weight, first, last, sums);
-    });
-  });
+  std::vector<WeightedRow> rows;
+  for (Index i = 0; i < data.matrix.rows; ++i) {
+    if (weight[i] != 0) rows.push_back({i, weight[i]});
+  }
+  const Index size = data.matrix.cols + 1;
+  Square gram(size);
+  add_outer_products(data, rows, gram, team);
   for (Index i = 0; i < size; ++i) {
-    for (Index j = 0; j <= i; ++j) out[i * size + j] = out[j * size + i] = gram[i * stride + j];
+    for (Index j = 0; j <= i; ++j) out[i * size + j] = out[j * size + i] = gram[i][j];
   }
 }
 

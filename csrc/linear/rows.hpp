@@ -51,6 +51,7 @@ class DenseRows {
   void widen(Index i, double* low, double* high) const {
     ops_.widen(view_.row(i), low, high, view_.cols);
   }
+  double squared_norm(Index i) const { return ops_.square(view_.row(i), centre_, view_.cols); }
   Index entries(Index) const { return view_.cols; }
   void prefetch(Index i) const { prefetch_start(view_.row(i), view_.cols); }
   template <class Visit>
@@ -97,6 +98,11 @@ class SparseRows {
       for (int p = 0; p < 4; ++p) w[view_.indices[k + p]] = sums[p];
     }
     for (; k < end; ++k) w[view_.indices[k]] += factor * view_.values[k];
+  }
+  double squared_norm(Index i) const {
+    double sum = 0;
+    for_each(i, [&](Index, double x) { sum += x * x; });
+    return sum;
   }
   Index entries(Index i) const { return view_.indptr[i + 1] - view_.indptr[i]; }
   void prefetch(Index i) const {

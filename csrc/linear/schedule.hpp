@@ -1,30 +1,30 @@
 // What the coordinate-descent solvers share: the order of visits, shrinking, and when to stop.
 #pragma once
 
-#include <limits>
-#include <random>
+#include <numeric>
 #include <vector>
 
 #include "linear/descent.hpp"
 
 namespace fastsvm::linear {
 
-struct Certificate {
-  double objective;
-  double gap;  // Absolute.
-
-  // Rounding can make a gap zero or less, which proves nothing. No objective is below zero.
-  double relative() const {
-    return objective == 0 ? 0 : std::max(gap / objective, std::numeric_limits<double>::epsilon());
-  }
-};
+// A constant feature is shared by all rows and would shorten every step. So an intercept stays a
+// primal variable, tied by a proximal term to its value after the last sweep. Returns its change
+// within a sweep for a unit change of Σ beta. At the optimum it is `full_give` × Σ beta.
+inline double give_within_sweep(double full_give, Span<const double> norms, const double* cost) {
+  // It moves like the weight of a feature with at most this share of the mean squared norm. Trades
+  // the speed of the intercept against that of the weights.
+  constexpr double kShare = 0.03;
+  const double mean = std::accumulate(norms.begin(), norms.end(), 0.0) / norms.size();
+  const double most_cost = *std::max_element(cost, cost + norms.size());
+  return 1 / (1 / full_give + 1 / std::max(kShare * mean, 1 / (most_cost * norms.size())));
+}
 
 // The coordinates that are still worth a visit, in a fresh random order for each sweep.
 class Schedule {
  public:
   Schedule(Index coordinates, Index work_per_visit, std::uint64_t seed, Monitor& monitor)
       : coordinates_(coordinates),
-        work_per_visit_(work_per_visit),
         between_checks_(ceil_div(kCheckWork, work_per_visit)),
         random_(seed),
         monitor_(monitor) {
@@ -46,19 +46,13 @@ class Schedule {
     expired_ = monitor_.expired();
   }
 
-  // Counts a visit to far more entries than usual as several.
-  void charge(Index entries) {
-    visits_ += entries / work_per_visit_;
-    tick(entries / work_per_visit_);
-  }
-
   // Calls visit(coordinate), which returns whether to keep it, and ahead(a later coordinate).
   template <class Visit, class Ahead>
   void sweep(const Visit& visit, const Ahead& ahead) {
     const Index count = size();
     // std::shuffle differs between standard libraries.
     for (Index k = count; k > 1; --k) {
-      const auto pick = static_cast<Index>((static_cast<__uint128_t>(random_()) * k) >> 64);
+      const auto pick = static_cast<Index>((static_cast<__uint128_t>(draw()) * k) >> 64);
       std::swap(active_[k - 1], active_[pick]);
     }
     Index kept = 0;
@@ -77,10 +71,17 @@ class Schedule {
   static constexpr Index kCheckWork = 1 << 19;
   static constexpr Index kLookAhead = 2;
 
-  Index coordinates_, work_per_visit_, between_checks_, ticks_ = 0, visits_ = 0;
+  // SplitMix64 (Steele et al., 2014), whose one word of state costs a tiny fit nothing to seed.
+  std::uint64_t draw() {
+    std::uint64_t bits = random_ += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    return (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  }
+
+  Index coordinates_, between_checks_, ticks_ = 0, visits_ = 0;
   bool expired_ = false;
   std::vector<Index> active_;
-  std::mt19937_64 random_;
+  std::uint64_t random_;
   Monitor& monitor_;
 };
 
@@ -112,7 +113,10 @@ void descend(Solver& solver, const Options& options, const Solutions& solutions,
     const double gap = certificate.relative();
     monitor.report(gap);
     if (gap <= options.tol) break;
-    if (!std::isfinite(gap) || monitor.expired() || passes >= options.max_passes) {
+    const bool slow =
+        passes >= kPassesPerCertificate &&
+        passes * std::log(options.tol) < options.patience * std::log(std::min(gap, 0.99));
+    if (!std::isfinite(gap) || monitor.expired() || passes >= options.max_passes || slow) {
       status = monitor.expired() ? Status::kMaxTime : Status::kMaxIter;
       if (!std::isfinite(gap)) status = Status::kStalled;
       break;
@@ -126,30 +130,6 @@ void descend(Solver& solver, const Options& options, const Solutions& solutions,
   solutions.status[slot] = static_cast<Index>(status);
 }
 
-// The loss of one of the problems.
-class ProblemLoss {
- public:
-  ProblemLoss(const Problems& problems, Index which, Index rows) : loss_(problems.loss) {
-    if (!problems.codes) return;
-    target_.resize(rows);
-    cost_.resize(rows);
-    for (Index i = 0; i < rows; ++i) {
-      const bool own = problems.codes[i] == which;
-      target_[i] = own ? 1 : -1;
-      cost_[i] = loss_.cost[i] * (own ? problems.class_weight[which] : 1);
-    }
-    loss_.target = target_.data();
-    loss_.cost = cost_.data();
-  }
-  ProblemLoss(const ProblemLoss&) = delete;
-
-  const Loss& get() const { return loss_; }
-
- private:
-  Loss loss_;
-  std::vector<double> target_, cost_;
-};
-
 // ‖x − centre‖² of each row.
 inline std::vector<double> squared_norms(const Data& data, Team& team) {
   constexpr Index kTaskWork = 1 << 17;
@@ -158,9 +138,7 @@ inline std::vector<double> squared_norms(const Data& data, Team& team) {
     const Index grain = ceil_div(kTaskWork, row_work(data.matrix));
     team.run_ranges(length(norms), grain, [&](Index first, Index last, int) {
       for (Index i = first; i < last; ++i) {
-        double sum = 0;
-        rows.for_each(i, [&](Index, double x) { sum += x * x; });
-        norms[i] = sum;
+        norms[i] = rows.squared_norm(i);
       }
     });
   });

@@ -59,6 +59,22 @@ void add(const T* x, const double* centre, double factor, double* w, Index size)
 }
 
 template <class T>
+double square(const T* x, const double* centre, Index size) {
+  V total = {};
+  Index k = 0;
+  for (; k + kWidth <= size; k += kWidth) {
+    const V value = centre ? centred<true>(x, centre, k) : centred<false>(x, centre, k);
+    total += value * value;
+  }
+  double rest = 0;
+  for (; k < size; ++k) {
+    const double value = x[k] - (centre ? centre[k] : 0.0);
+    rest += value * value;
+  }
+  return sum_lanes<double>(total) + rest;
+}
+
+template <class T>
 void widen(const T* x, double* low, double* high, Index size) {
   Index k = 0;
   for (; k + kWidth <= size; k += kWidth) {
@@ -71,29 +87,64 @@ void widen(const T* x, double* low, double* high, Index size) {
   }
 }
 
-// Tiles of 4 rows by 2 vectors: eight independent sums hide the latency of a multiply-add.
-inline void add_gram(const double* left, const double* right, Index count, Index size, Index stride,
-                     double* gram) {
-  static_assert(kGramPadding % (2 * kWidth) == 0);
-  for (Index j = 0; j < size; j += 2 * kWidth) {
-    for (Index i = j; i < size; i += 4) {
-      V tile[4][2] = {};
-      for (Index at = 0; at < count * stride; at += stride) {
-        const V first = load(right + at + j), second = load(right + at + j + kWidth);
+inline void pack(const double* x, double factor, Index strips, double* left, double* right) {
+  for (Index strip = 0; strip < strips; ++strip) {
+    FASTSVM_UNROLL
+    for (Index k = 0; k < kStrip; k += kWidth) {
+      const V values = load(x + strip * kStrip + k);
+      store(left + strip * kStripStride + k, factor * values);
+      store(right + strip * kStripStride + k, values);
+    }
+  }
+}
+
+// The sums of a tile, two vectors wide, take half of the registers.
+inline void add_gram(const double* left, const double* right, Index count, Index strip, Index size,
+                     Index stride, double* gram) {
+  constexpr int kTall = kWidth == 8 ? 8 : 4;
+  static_assert(kStrip % (2 * kWidth) == 0);
+  for (Index i = strip * kStrip; i < size; i += kTall) {
+    const double* factors = left + i / kStrip * kStripStride + i % kStrip;
+    for (Index j = 0; j < kStrip && strip * kStrip + j < i + kTall; j += 2 * kWidth) {
+      const double* values = right + strip * kStripStride + j;
+      double* const corner = gram + i * stride + strip * kStrip + j;
+      V tile[kTall][2] = {};
+      FASTSVM_UNROLL
+      for (int r = 0; r < kTall; ++r) {
+        __builtin_prefetch(corner + r * stride);
+        __builtin_prefetch(corner + r * stride + kWidth);
+      }
+      for (Index at = 0; at < count * kStrip; at += kStrip) {
+        const V first = load(values + at), second = load(values + at + kWidth);
         FASTSVM_UNROLL
-        for (int r = 0; r < 4; ++r) {
-          const V factor = splat(left[at + i + r]);
+        for (int r = 0; r < kTall; ++r) {
+          const V factor = splat(factors[at + r]);
           tile[r][0] += factor * first;
           tile[r][1] += factor * second;
         }
       }
       FASTSVM_UNROLL
-      for (int r = 0; r < 4; ++r) {
-        double* to = gram + (i + r) * stride + j;
+      for (int r = 0; r < kTall; ++r) {
+        double* to = corner + r * stride;
         store(to, load(to) + tile[r][0]);
         store(to + kWidth, load(to + kWidth) + tile[r][1]);
       }
     }
+  }
+}
+
+inline void subtract_rows(const double* rows, const double* factors, Index count, Index stride,
+                          Index strips, double* x) {
+  constexpr int kVectors = kStrip / kWidth;
+  for (Index j = 0; j < strips * kStrip; j += kStrip) {
+    V sums[kVectors] = {};
+    for (Index at = 0; at < count * stride; at += stride) {
+      FASTSVM_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[v] += factors[at] * load(rows + at + j + v * kWidth);
+    }
+    FASTSVM_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      store(x + j + v * kWidth, load(x + j + v * kWidth) - sums[v]);
   }
 }
 
@@ -170,13 +221,14 @@ inline void advance(const Smoothing& smoothing, double step, Index first, Index 
 
 template <class T>
 constexpr RowOps<T> row_ops() {
-  return {dot<T>, add<T>, widen<T>};
+  return {dot<T>, add<T>, square<T>, widen<T>};
 }
 
 }  // namespace linear
 
 constexpr LinearOps linear_ops() {
-  return {linear::row_ops<float>(), linear::row_ops<double>(), linear::add_gram, linear::probe,
+  return {linear::row_ops<float>(), linear::row_ops<double>(), linear::pack,
+          linear::add_gram,         linear::subtract_rows,     linear::probe,
           linear::advance};
 }
 

@@ -1,6 +1,6 @@
-# The linear solvers: passes over a shard of rows, and coordinate descent.
+# The linear solvers: passes over a shard of rows, and whole fits.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint64_t
 from libcpp.memory cimport make_unique, unique_ptr
 
 
@@ -52,13 +52,14 @@ cdef extern from "linear/passes.hpp" namespace "fastsvm::linear" nogil:
     ) except +
 
 
-cdef extern from "linear/descent.hpp" namespace "fastsvm::linear" nogil:
+cdef extern from "linear/fit.hpp" namespace "fastsvm::linear" nogil:
     cdef cppclass LinearProblems "fastsvm::linear::Problems":
         LinearLoss loss
         Index count
         const Index* codes
         const double* class_weight
         double intercept_scaling
+        bool l1, joint
 
     cdef cppclass LinearOptions "fastsvm::linear::Options":
         double tol
@@ -73,18 +74,22 @@ cdef extern from "linear/descent.hpp" namespace "fastsvm::linear" nogil:
         Index* passes
         Index* status
 
-    void descend_dual(
-        const LinearData&, const LinearProblems&, const LinearOptions&, const LinearSolutions&,
-        LinearTeam&
+    cdef cppclass LinearPlan "fastsvm::linear::Plan":
+        Index descent_passes
+        double largest_allowed
+
+    cdef cppclass LinearReport "fastsvm::linear::Report":
+        double largest
+        bool newton, finite
+
+    LinearReport fit_linear "fastsvm::linear::fit"(
+        const Matrix&, const LinearProblems&, const LinearOptions&, const LinearPlan&,
+        const LinearSolutions&, LinearTeam&
     ) except +
-    void descend_l1(
-        const Matrix&, const LinearProblems&, const LinearOptions&, const LinearSolutions&,
-        LinearTeam&
-    ) except +
-    void descend_crammer_singer(
-        const Matrix&, const LinearProblems&, const LinearOptions&, const LinearSolutions&,
-        LinearTeam&
-    ) except +
+
+
+cdef extern from "linear/columns.hpp" namespace "fastsvm::linear" nogil:
+    Index number_used_columns(const Matrix&, Index*, int32_t*) except +
 
 
 cdef class LinearCall(Loans):
@@ -212,13 +217,25 @@ def linear_assess(loss, residual, beta, control):
     return sums[0], sums[1]
 
 
-def linear_descend(X, centre, problem, options, solution, control):
-    """Improve `solution` in place. For the L1 penalty `X` is the transposed data."""
+def linear_used_columns(X, columns, int32_t[::1] places):
+    """List the columns that CSR `X` uses, and each entry's place among them. Return their count."""
+    cdef Loans loans = Loans()
+    cdef Matrix matrix = loans.matrix(X)
+    cdef Index count = X.nnz
+    cdef Index* used = loans.out_indices(columns, count)
+    cdef int32_t* first = &places[0]
+    if places.shape[0] != count:
+        raise ValueError("There must be one place for each stored entry.")
+    with nogil:
+        count = number_used_columns(matrix, used, first)
+    return count
+
+
+def linear_fit(X, problem, options, Index passes, double largest_allowed, solution, control):
+    """Improve `solution` in place. Return the fields of `Report` in csrc/linear/fit.hpp."""
     cdef LinearCall call = LinearCall(control)
-    cdef LinearData data = call.data(X, centre)
-    cdef bint l1 = problem.l1, joint = problem.crammer_singer
-    cdef Index rows = data.matrix.cols if l1 else data.matrix.rows
-    cdef Index cols = data.matrix.rows if l1 else data.matrix.cols
+    cdef Matrix matrix = call.matrix(X)
+    cdef Index rows = matrix.rows, cols = matrix.cols
 
     cdef LinearProblems problems
     problems.loss = call.loss(problem.loss, rows)
@@ -226,11 +243,12 @@ def linear_descend(X, centre, problem, options, solution, control):
     problems.codes = call.indices(problem.codes, rows)
     problems.class_weight = call.reals(problem.class_weight, problems.count)
     problems.intercept_scaling = problem.intercept_scaling
+    problems.l1, problems.joint = problem.l1, problem.crammer_singer
 
     cdef LinearOptions stop
     stop.tol, stop.max_passes, stop.seed = options.tol, options.max_iter, options.seed
 
-    cdef Index results = 1 if joint else problems.count
+    cdef Index results = 1 if problems.joint else problems.count
     cdef LinearSolutions out
     out.models = call.out_reals(solution.models, problems.count * (cols + 1))
     out.duals = call.out_reals(solution.duals, problems.count * rows)
@@ -238,10 +256,10 @@ def linear_descend(X, centre, problem, options, solution, control):
     out.gap = call.out_reals(solution.gap, results)
     out.passes = call.out_indices(solution.n_iter, results)
     out.status = call.out_indices(solution.status, results)
+
+    cdef LinearPlan plan
+    plan.descent_passes, plan.largest_allowed = passes, largest_allowed
+    cdef LinearReport report
     with nogil:
-        if l1:
-            descend_l1(data.matrix, problems, stop, out, call.team.get()[0])
-        elif joint:
-            descend_crammer_singer(data.matrix, problems, stop, out, call.team.get()[0])
-        else:
-            descend_dual(data, problems, stop, out, call.team.get()[0])
+        report = fit_linear(matrix, problems, stop, plan, out, call.team.get()[0])
+    return report.largest, report.newton, report.finite

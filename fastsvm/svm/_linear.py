@@ -26,6 +26,7 @@ from fastsvm._estimator.base import Estimator, atomic, public, wants_probability
 from fastsvm._estimator.certify import certify, controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin, linear_scores, warm_models
+from fastsvm._solvers.linear.columns import UsedColumns
 from fastsvm._solvers.linear.problem import (
     FREE,
     LARGEST_MAGNITUDE,
@@ -33,7 +34,6 @@ from fastsvm._solvers.linear.problem import (
     Options,
     Problem,
     Solution,
-    by_rows,
     check_magnitude,
 )
 from fastsvm._solvers.linear.solve import solve
@@ -79,7 +79,7 @@ penalize_intercept : bool, default=True
 n_iter_ : int
     The most passes plus Newton steps that a subproblem took.
 solver_ : str
-    What ran: "dual_cd", "primal_cd", "newton", "dual_cd+newton" or "primal_cd+newton".""",
+    What ran: "dual_cd", "newton" or "dual_cd+newton".""",
 }
 
 
@@ -119,15 +119,16 @@ class _LinearSVM(Estimator):
     def _solver(self, X: Matrix, seed: int, control: Control) -> Callable[..., Solution]:
         """Return the function that takes a problem on these rows from a start to its solution."""
         options = Options(float(self.tol), min(int(self.max_iter), _MOST_ITERATIONS), seed)
-        rows = by_rows(X)
-        return lambda problem, start: solve(rows, problem, options, self.dual, start, control)
+        return lambda problem, start: solve(X, problem, options, self.dual, start, control)
 
-    def _start(self, X: Matrix, problem: Problem) -> Solution:
+    def _start(self, X: Matrix, problem: Problem, used: UsedColumns | None = None) -> Solution:
         """Return the cold start, or what fits this problem of the last solution."""
         start = problem.cold_start(X.shape[1], keep_duals=self.warm_start)
         models = warm_models(self)
         if models is None:
             return start
+        if used is not None:
+            models = used.narrow(models)
         if problem.crammer_singer and len(models) == 1:
             models = np.vstack([-models, models]) / 2
         if models.shape == start.models.shape and problem.is_fair_start(X, models, start.models):
@@ -137,9 +138,9 @@ class _LinearSVM(Estimator):
                 start.duals[:] = problem.feasible(float(self.C) * shares)
         return start
 
-    def _keep(self, solution: Solution) -> None:
+    def _keep(self, solution: Solution, used: UsedColumns | None) -> None:
         models = solution.scoring_models()
-        self.coef_ = models[:, :-1].copy()
+        self.coef_ = models[:, :-1].copy() if used is None else used.widen(models[:, :-1])
         self.intercept_ = models[:, -1].copy() if self.fit_intercept or models[0, -1] else 0.0
         self.n_iter_ = int(solution.n_iter.max())
         self.solver_ = solution.solver
@@ -229,14 +230,16 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             labels = encode_labels(classes, weights, self.class_weight, keep_pair=True)
             problem = self._problem(labels, weights)
             seed = seed_of(self.random_state)
+            used = UsedColumns(X, problem.n_models)
+            X = used.rows
             solver = self._solver(X, seed, control)
-            solution = solver(problem, self._start(X, problem))
+            solution = solver(problem, self._start(X, problem, used))
             sigmoids, calibrated = None, True
             if self.probability:
                 folds = weighted_folds(labels.codes, weights, seed)
                 scores, calibrated = held_out_scores(X, problem, solution, folds, solver, control)
                 sigmoids = fit_score_sigmoids(scores, labels.codes, weights)
-        self._store(labels.classes, solution, sigmoids)
+        self._store(labels.classes, solution, sigmoids, used)
         if self.converged_ and not calibrated:
             warn_unconverged(
                 "LinearSVC did not converge on the folds of probability=True, so its "
@@ -244,11 +247,18 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             )
         return self
 
-    def _store(self, classes: Any, solution: Solution, sigmoids: Floats | None = None) -> None:
+    def _store(
+        self,
+        classes: Any,
+        solution: Solution,
+        sigmoids: Floats | None = None,
+        used: UsedColumns | None = None,
+    ) -> None:
         self.classes_ = classes
         self.probA_, self.probB_ = np.empty((2, 0)) if sigmoids is None else sigmoids
-        self._keep(solution)
-        norms = np.sqrt(np.einsum("ij,ij->i", self.coef_, self.coef_))
+        self._keep(solution, used)
+        weights = solution.scoring_models()[:, :-1]
+        norms = np.sqrt(np.einsum("ij,ij->i", weights, weights))
         if len(norms) != len(solution.gap):
             norms = np.zeros(1)
         self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
@@ -373,9 +383,10 @@ class LinearSVR(RegressorMixin, _LinearSVM):
             epsilon = min(float(self.epsilon), LARGEST_MAGNITUDE)
             loss = Loss(target, cost, epsilon, squared=self.loss != "epsilon_insensitive")
             problem = Problem(loss, self._scaling())
-            solver = self._solver(X, seed_of(self.random_state), control)
-            solution = solver(problem, self._start(X, problem))
-        self._keep(solution)
+            used = UsedColumns(X, 1)
+            solver = self._solver(used.rows, seed_of(self.random_state), control)
+            solution = solver(problem, self._start(used.rows, problem, used))
+        self._keep(solution, used)
         self.coef_ = self.coef_.ravel()
         certify(self, solution.objective, solution.gap, solution.status)
         return self

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "check.hpp"
-#include "linear/descent.hpp"
+#include "linear/fit.hpp"
 #include "linear/passes.hpp"
 
 namespace fastsvm::check {
@@ -10,13 +10,15 @@ namespace {
 
 using namespace linear;
 
+constexpr Index kEndless = Index{1} << 40;
+
 enum class Form { kHinge, kSquaredHinge, kL1, kCrammerSinger };
 
 // One classifier of all the table's classes, with a penalised intercept.
 class Fit {
  public:
-  Fit(const Table& table, bool sparse, Form form, const Limits& limits, double cost = 0.5,
-      double tol = 1e-4)
+  Fit(const Table& table, bool sparse, Form form, const Limits& limits, Index descent,
+      double cost = 0.5, double tol = 1e-4)
       : models(table.classes * (table.cols + 1)),
         table_(table),
         form_(form),
@@ -28,18 +30,13 @@ class Fit {
     for (Index i = 0; i < table.rows; ++i) codes[i] = i % count;
     Reals objective(count), gap(count);
     const Loss loss{nullptr, costs.data(), 0, false, form != Form::kHinge};
-    const Problems problems{loss, count, codes.data(), ones.data()};
-    const Options options{tol, Index{1} << 40};
+    const Problems problems{
+        loss, count, codes.data(), ones.data(), 1, form == Form::kL1, form == Form::kCrammerSinger};
+    const Options options{tol, kEndless};
     const Solutions out{models.data(), duals_.data(), objective.data(),
                         gap.data(),    passes.data(), status.data()};
     Team team(limits);
-    if (form == Form::kL1) {
-      descend_l1(table.transposed().matrix(sparse), problems, options, out, team);
-    } else if (form == Form::kCrammerSinger) {
-      descend_crammer_singer(table.matrix(sparse), problems, options, out, team);
-    } else {
-      descend_dual({table.matrix(sparse)}, problems, options, out, team);
-    }
+    fit(table.matrix(sparse), problems, options, {descent}, out, team);
     for (Index k = 0; k < (form == Form::kCrammerSinger ? 1 : count); ++k) {
       const auto [primal, dual] = form == Form::kCrammerSinger ? joint_objectives() : objectives(k);
       require(static_cast<Status>(status[k]) == Status::kConverged, "the fit converges");
@@ -120,13 +117,15 @@ class Fit {
 void check_descent(const Table& table, bool sparse) {
   for (Form form : {Form::kHinge, Form::kSquaredHinge, Form::kL1, Form::kCrammerSinger}) {
     subject = "form " + std::to_string(static_cast<int>(form)) + (sparse ? ", sparse" : ", dense");
-    const Reals alone = Fit(table, sparse, form, with_threads(1)).models;
-    side_by_side(3, [&](int caller) {
+    const Reals alone = Fit(table, sparse, form, with_threads(1), kEndless).models;
+    Fit(table, sparse, form, with_threads(3), 0);  // By Newton's method alone.
+    side_by_side(form == Form::kL1 ? 2 : 3, [&](int caller) {
       if (caller < 2) {
-        const Fit fit(table, sparse, form, with_threads(2 + caller));
+        const Fit fit(table, sparse, form, with_threads(2 + caller), kEndless);
         require(fit.models == alone, "the bits are equal");
       } else {
-        require(throws<Interrupted>([&] { Fit(table, sparse, form, interrupting(3), 1e6, -1); }),
+        require(throws<Interrupted>(
+                    [&] { Fit(table, sparse, form, interrupting(3), kEndless, 1e6, -1); }),
                 "an endless fit can be interrupted");
       }
     });

@@ -1,4 +1,7 @@
-from fastsvm._common.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices
 from fastsvm._common.control import Control
 from fastsvm._core.stubs.runtime import _Matrix
 from fastsvm._solvers.linear.problem import Loss, Options, Problem, Solution
@@ -34,11 +37,13 @@ def linear_advance(
 def linear_assess(
     loss: Loss, residual: Floats, beta: Floats, control: Control
 ) -> tuple[float, float]: ...
-def linear_descend(
+def linear_used_columns(X: _Matrix, columns: Indices, places: NDArray[np.int32]) -> int: ...
+def linear_fit(
     X: _Matrix,
-    centre: Floats | None,
     problem: Problem,
     options: Options,
+    passes: int,
+    largest_allowed: float,
     solution: Solution,
     control: Control,
-) -> None: ...
+) -> tuple[float, bool, bool]: ...

@@ -90,7 +90,9 @@ class Problem:
             duals = np.zeros((self.n_models, rows))
         unknown = np.full(1 if self.crammer_singer else self.n_models, np.inf)
         counts = np.zeros(len(unknown), np.int64)
-        return Solution(models, duals, unknown, unknown.copy(), counts, counts + Status.MAX_ITER)
+        return Solution(
+            models, duals, unknown, unknown.copy(), counts, counts + int(Status.MAX_ITER)
+        )
 
     @np.errstate(all="ignore")
     def is_fair_start(self, X: Matrix, models: Floats, cold: Floats) -> bool:

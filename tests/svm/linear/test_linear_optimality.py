@@ -45,8 +45,8 @@ def test_every_route_reaches_the_optimum(form, intercept, monkeypatch):
     weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
     model = machine(form, C=0.7, tol=1e-8, max_iter=10**6, **INTERCEPTS[intercept])
     best = optima(model, X, y, weights)
-    descent = "primal_cd" if form == "l1" else "dual_cd"
-    for passes, solver in ((0, "newton"), (2, f"{descent}+newton"), (10**6, descent)):
+    routes = (0, "newton"), (2, "dual_cd+newton"), (10**6, "dual_cd")
+    for passes, solver in routes[: 1 if form == "l1" else None]:
         route(monkeypatch, passes)
         for rows in (X, sp.csr_matrix(X)):
             model.fit(rows, y, weights)

@@ -28,7 +28,7 @@ def endless():
 def test_descent_gives_the_same_bits_on_any_number_of_threads(form):
     X, y = wide_problem(form, k=4)
     one, *others = (machine(form, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 3))
-    assert one.solver_.endswith("_cd")
+    assert one.solver_ == ("newton" if form == "l1" else "dual_cd")
     for other in others:
         np.testing.assert_array_equal(other.coef_, one.coef_)
 

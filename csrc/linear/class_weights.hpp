@@ -1,0 +1,86 @@
+// The weights of all classes, laid out for the rows that they meet.
+#pragma once
+
+#include <vector>
+
+#include "linear/rows.hpp"
+
+namespace fastsvm::linear {
+
+// Dense rows meet one class's weights after another, in the models themselves. For sparse rows a
+// feature's weights lie together, so that all classes share one fetch from memory.
+template <class Rows>
+class ClassWeights {
+ public:
+  // Each of the `models` has `cols` weights and an intercept, which is left alone.
+  ClassWeights(const Rows& rows, Index classes, Index cols, double* models)
+      : rows_(rows),
+        classes_(classes),
+        cols_(cols),
+        models_(models),
+        by_feature_(Rows::kSparse ? classes * cols : 0) {}
+
+  void clear() {
+    if constexpr (Rows::kSparse) return std::fill(by_feature_.begin(), by_feature_.end(), 0.0);
+    for (Index k = 0; k < classes_; ++k) std::fill_n(model(k), cols_, 0.0);
+  }
+
+  // out[p] = x_i · w_k for k = chosen[p]. The classes ascend, and `out` has room for all.
+  void multiply(Index i, Span<const Index> chosen, double* out) const {
+    if constexpr (Rows::kSparse) {
+      if (chosen.size() == classes_) {
+        std::fill_n(out, classes_, 0.0);
+        const auto add = simd::ops().linear.row64.add;
+        return rows_.for_each(
+            i, [&](Index j, double x) { add(feature(j), nullptr, x, out, classes_); });
+      }
+      for (Index p = 0; p < chosen.size(); p += kTogether) {
+        const double* first[kTogether];
+        double sums[kTogether] = {};
+        for (Index q = 0; q < kTogether; ++q)
+          first[q] = feature(0) + chosen[std::min(p + q, chosen.size() - 1)];
+        rows_.for_each(i, [&](Index j, double x) {
+          for (Index q = 0; q < kTogether; ++q) sums[q] += x * first[q][j * classes_];
+        });
+        std::copy_n(sums, std::min(kTogether, chosen.size() - p), out + p);
+      }
+    } else {
+      for (Index p = 0; p < chosen.size(); ++p) out[p] = rows_.dot(i, model(chosen[p]));
+    }
+  }
+
+  void add(Index i, Index k, double factor) {
+    if constexpr (!Rows::kSparse) return rows_.add(i, factor, model(k));
+    double* const first = by_feature_.data() + k;
+    rows_.for_each(i, [&](Index j, double x) { first[j * classes_] += factor * x; });
+  }
+
+  // Σ ‖w_k‖²
+  double squared_norm() const {
+    const auto square = simd::ops().linear.row64.square;
+    if constexpr (Rows::kSparse) return square(by_feature_.data(), nullptr, length(by_feature_));
+    double sum = 0;
+    for (Index k = 0; k < classes_; ++k) sum += square(model(k), nullptr, cols_);
+    return sum;
+  }
+
+  // Brings the models up to date.
+  void store() const {
+    for (Index j = 0; Rows::kSparse && j < cols_; ++j) {
+      for (Index k = 0; k < classes_; ++k) model(k)[j] = feature(j)[k];
+    }
+  }
+
+ private:
+  static constexpr Index kTogether = 4;  // Classes that share one walk along a sparse row.
+
+  double* model(Index k) const { return models_ + k * (cols_ + 1); }
+  const double* feature(Index j) const { return by_feature_.data() + j * classes_; }
+
+  const Rows rows_;
+  const Index classes_, cols_;
+  double* const models_;
+  std::vector<double> by_feature_;
+};
+
+}  // namespace fastsvm::linear
