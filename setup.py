@@ -78,7 +78,7 @@ def extension(name: str, patterns: list[str]) -> Extension:
 
 
 EXTENSIONS = [
-    extension("_fastsvm_solvers", ["base/*", "simd/*", "kernel/*", "smo/*", "linear/*"]),
+    extension("_fastsvm_solvers", ["base/*", "simd/*", "kernel/*", "smo/*", "linear/*", "logistic/*"]),
     extension("_fastsvm_text", ["base/platform", "io/*"]),
 ]
 

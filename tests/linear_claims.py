@@ -47,7 +47,7 @@ def arguments(name, rng, data):
         return chosen | {
             "C": pick(rng, C, C, C, np.inf),
             "l1_ratio": pick(rng, 0, 0, 0.5, 1),
-            "solver": pick(rng, "lbfgs", "lbfgs", "liblinear" if k == 2 else "saga"),
+            "solver": pick(rng, "auto", "lbfgs", "liblinear" if k == 2 else "saga"),
         }
     chosen |= {"dual": pick(rng, "auto", True, False), "penalize_intercept": pick(rng, True, False)}
     if name == "LinearSVR":

@@ -7,6 +7,7 @@
 #include "simd/block_body.hpp"
 #include "simd/factor_body.hpp"
 #include "simd/linear_body.hpp"
+#include "simd/logistic_body.hpp"
 #include "simd/ops.hpp"
 #include "simd/tile_body.hpp"
 
@@ -24,6 +25,7 @@ constexpr Ops kOps = {
     block_ops<double>(),          //
     factor_ops(),                 //
     linear_ops(),                 //
+    logistic_ops(),               //
 };
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

@@ -4,6 +4,7 @@
 #include "simd/block_ops.hpp"
 #include "simd/factor_ops.hpp"
 #include "simd/linear_ops.hpp"
+#include "simd/logistic_ops.hpp"
 #include "simd/tile_ops.hpp"
 
 namespace fastsvm::simd {
@@ -16,6 +17,7 @@ struct Ops {
   BlockOps<double> block64;
   FactorOps factor;
   LinearOps linear;
+  LogisticOps logistic;
 };
 
 // The table in use: the best that the processor has, unless limit_level() lowered it.

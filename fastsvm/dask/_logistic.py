@@ -45,7 +45,8 @@ class _SummedRows:
 class LogisticRegression(ProbabilitiesOnCluster, linear_model.LogisticRegression):
     """`fastsvm.LogisticRegression` on a Dask array: each worker sums the loss of its rows.
 
-    The objective, the arguments and the attributes are the same, with one attribute more.
+    The objective, the arguments and the attributes are the same, with one attribute more. The
+    method is L-BFGS-B, whatever `solver` says.
 
     Attributes
     ----------

@@ -16,8 +16,8 @@ from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import certify, controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier, SoftmaxMixin, SparseCoefMixin, warm_models
-from fastsvm._solvers.logistic.loss import Rows, Shard
-from fastsvm._solvers.logistic.objective import Problem
+from fastsvm._solvers.logistic.loss import Rows
+from fastsvm._solvers.logistic.problem import LocalRows, Options, Problem
 from fastsvm._solvers.logistic.solve import solve
 
 _RULES = {
@@ -28,7 +28,7 @@ _RULES = {
     "dual": rule.BOOLEAN,
     "tol": rule.NON_NEGATIVE,
     "intercept_scaling": rule.POSITIVE,
-    "solver": rule.one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+    "solver": rule.one_of("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
     "max_iter": rule.integer(0),
 }
 
@@ -41,8 +41,8 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
 
         C Σ sᵢ · −log p(yᵢ | xᵢ)  +  ½ (1 − ρ) ‖W‖²  +  ρ ‖W‖₁
 
-    where p comes from the scores Wx + b. The intercept b is not penalised. The solver is L-BFGS-B
-    in preconditioned variables, so features need no scaling for it to converge.
+    where p comes from the scores Wx + b. The intercept b is not penalised. Every solver is
+    preconditioned, so features need no scaling for it to converge.
 
     Parameters
     ----------
@@ -67,15 +67,17 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
     {class_weight}
     random_state : int, RandomState or None, default=None
         Checked and unused: nothing here is random.
-    solver : str, default="lbfgs"
-        Any of scikit-learn's names. They all run the same method, but "liblinear" also names
+    solver : str, default="auto"
+        "auto" takes Newton's method, with coordinate descent inside it for an L1 penalty. "lbfgs"
+        takes SciPy's L-BFGS-B. scikit-learn's other names mean "auto", but "liblinear" also names
         another objective: two classes only, with the intercept penalised like a coefficient.
     max_iter : int, default=1000
-        The most iterations of L-BFGS-B.
+        The most Newton steps, or iterations of L-BFGS-B.
     {verbose}
     {warm_start}
     n_jobs : int, default=None
-        Checked and unused: the BLAS library's threads do the work.
+        The threads to use; None means all that are allowed. They change no bit of the result.
+        L-BFGS-B leaves its threads to the BLAS library.
     {max_time}
 
     Attributes
@@ -88,6 +90,8 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         b.
     n_iter_ : ndarray of shape (1,)
         The iterations taken.
+    solver_ : {"newton", "newton-cd", "lbfgs"}
+        The method that ended the fit.
     converged_ : bool
         Whether ``optimality_gap_`` is at most ``tol``. False if the classes are separable and
         there is no penalty, since then no optimum exists.
@@ -117,7 +121,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
     intercept_scaling: float = 1
     class_weight: Any = None
     random_state: Any = None
-    solver: str = "lbfgs"
+    solver: str = "auto"
     max_iter: int = 1000
     verbose: int = 0
     warm_start: bool = False
@@ -133,7 +137,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
             weights = check_weights(sample_weight, len(y))
             labels = encode_labels(y, weights, self.class_weight, keep_pair=True)
             totals = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
-            rows = Shard(self._design(X), labels.codes, labels.weights)
+            rows = LocalRows(self._design(X), labels.codes, labels.weights)
             self._fit_rows(rows, labels.classes, totals.astype(np.float64), control)
         return self
 
@@ -181,7 +185,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         return models, np.zeros(n_scores)
 
     def _fit_rows(
-        self, rows: Rows, classes: NDArray[Any], class_totals: Floats, control: Control
+        self, rows: LocalRows | Rows, classes: NDArray[Any], class_totals: Floats, control: Control
     ) -> None:
         """Fit rows that went through `_design`, given each class's total weight."""
         if self.solver == "liblinear" and len(classes) > 2:
@@ -196,10 +200,11 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         # If one of two classes has no weight, the cold start with a free intercept is the model.
         constant = len(classes) == 2 and not class_totals.all()
         free_intercept = constant or (bool(self.fit_intercept) and not extra)
-        problem = Problem(rows, self.n_features_in_ + extra, class_totals, l2, l1, free_intercept)
+        problem = Problem(self.n_features_in_ + extra, class_totals, l2, l1, free_intercept)
         start, max_iter = (None, 0) if constant else (self._warm_solution(classes), self.max_iter)
-        found = solve(problem, start, self.tol, max_iter, control)
-        self.classes_ = classes
+        options = Options(self.tol, max_iter, lbfgs=self.solver == "lbfgs")
+        found = solve(rows, problem, start, options, control)
+        self.classes_, self.solver_ = classes, found.method
         self.coef_ = found.coef[:, : self.n_features_in_]
         self.intercept_ = found.intercept + (
             found.coef[:, -1] * self.intercept_scaling if extra else 0

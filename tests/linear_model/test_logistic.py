@@ -285,7 +285,7 @@ def test_lbfgsb_is_given_no_more_corrections_than_it_can_index(monkeypatch):
 
     monkeypatch.setattr(lbfgs, "most_corrections", lambda n: 2)
     monkeypatch.setattr(lbfgs.optimize, "minimize", spy)
-    assert LogisticRegression().fit(*blobs()).converged_
+    assert LogisticRegression(solver="lbfgs").fit(*blobs()).converged_
     assert set(given) == {2}
 
 

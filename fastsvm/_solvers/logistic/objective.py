@@ -2,7 +2,7 @@
 
 Its variables are those in which a guess at the Hessian, (c XᵀWX + l2 I) / Σ wᵢ on centred rows, is
 the identity. The gap is the largest entry of the projected gradient in them, so it does not depend
-on the features' units or offsets.
+on the features' units or offsets. csrc/logistic/objective.hpp measures the same.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,13 @@ from scipy import linalg
 
 from fastsvm._common.arrays import Floats
 from fastsvm._solvers.logistic.loss import Rows, Scorer, product
+from fastsvm._solvers.logistic.problem import Problem
 
 # The guess c at a row's curvature p(1 − p). Nearer ¼ suits noisy labels, lower suits clean ones.
 _CURVATURE = 0.01
 # A full preconditioner costs d² an iteration and d³ once. It always pays up to the first number
 # of features, and up to the second if the rows hold about as many entries as it does.
+# The certified gap uses it only up to the first, since other methods would form it for that alone.
 _ALWAYS_FULL, _NEVER_FULL = 256, 2048
 # Added to the guess's diagonal, relative to it and for each feature, to outweigh rounding.
 _JITTER = 1e-14
@@ -28,48 +30,36 @@ _FLATTEST = 1e-4
 
 
 @dataclass(frozen=True)
-class Problem:
-    """The rows, the total weight of each class, and the form of the model."""
-
-    rows: Rows
-    n_features: int
-    class_totals: Floats
-    l2: float
-    l1: float
-    fit_intercept: bool
-
-    @property
-    def n_scores(self) -> int:
-        return len(self.class_totals) if len(self.class_totals) > 2 else 1
-
-
-@dataclass(frozen=True)
 class Point:
     x: Floats  # The preconditioned coefficients, feature by feature, then the intercepts.
     value: float
     gradient: Floats  # Of the smooth part.
-    gap: float
+    gap: float  # The larger of the certified gap and that in the variables of x.
+    certified_gap: float
 
 
 class Objective:
     """The mean objective as a function of the preconditioned variables."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, d = problem, problem.n_features
-        self.total = float(problem.class_totals.sum())
+    def __init__(self, rows: Rows, problem: Problem) -> None:
+        self.rows, self.problem, d = rows, problem, problem.n_features
+        self.total = problem.total
         self.n_scores = problem.n_scores
-        self.n_entries = problem.rows.n_entries()
+        self.n_entries = rows.n_entries()
         # Bounds survive only a diagonal change of variables.
         full = not problem.l1 and (
             d <= _ALWAYS_FULL or (d <= _NEVER_FULL and d * d <= 2 * self.n_entries)
         )
         self.can_adapt = full and self.n_scores * d * d <= max(self.n_entries, _SMALL_BLOCKS)
-        moments = problem.rows.moments("pooled" if full else "diagonal")
+        moments = rows.moments("pooled" if full else "diagonal")
         moments.check_range(underflow=problem.l1 == problem.l2 == 0)
         mean = moments.means[0]
         self._centre = mean if problem.fit_intercept else np.zeros(d)
         guess = moments.scatter * (_CURVATURE / self.total)
         offset = np.sqrt(_CURVATURE) * (mean - self._centre)
+        self._gap_unit = None
+        if full and d > _ALWAYS_FULL:
+            self._gap_unit = _diagonal_factor(guess.diagonal(), problem.l2 / self.total, offset)
         factor = _full_factor if full else _diagonal_factor
         # W = unit @ V, or unit * V if that is a column; likewise the intercepts.
         self._unit = factor(guess, problem.l2 / self.total, offset)
@@ -108,7 +98,7 @@ class Objective:
 
     def at(self, x: Floats) -> Point:
         scorer, l2 = self.scorer(x), self.problem.l2
-        terms = self.problem.rows.terms(scorer)
+        terms = self.rows.terms(scorer)
         coef, slope = scorer.coef, terms.coef
         value = (terms.loss + l2 / 2 * np.einsum("ij,ij->", coef, coef)) / self.total
         slope += np.multiply(coef, l2, out=coef)
@@ -117,14 +107,19 @@ class Objective:
         table[:-1] = self._apply(self._unit_transposed, slope)
         table[-1] = terms.intercept * self._intercept_unit
         gradient /= self.total
-        if not self.problem.l1:
-            return Point(x, value, gradient, max(gradient.max(), -gradient.min()))
-        value += np.einsum("i,i->", self.l1, np.abs(x))
-        return Point(x, value, gradient, _violations(x, gradient, self.l1).max())
+        if self.problem.l1:
+            value += np.einsum("i,i->", self.l1, np.abs(x))
+            gap = certified = _violations(x, gradient, self.l1).max()
+        else:
+            gap = certified = max(gradient.max(), -gradient.min())
+        if self._gap_unit is not None:
+            steepest = np.abs(self._gap_unit * slope).max() / self.total
+            certified = max(steepest, np.abs(table[-1]).max())
+        return Point(x, value, gradient, max(gap, certified), certified)
 
     def adapted_units(self, x: Floats) -> list[Floats]:
         """Return for each score a matrix M with MᵀHM = I, for its block H of the Hessian at `x`."""
-        local, unit = self.problem.rows.curvature(self.scorer(x)), self._unit
+        local, unit = self.rows.curvature(self.scorer(x)), self._unit
         ridge = self.problem.l2 * product(unit.T, unit)
         units = []
         for weight, mean, scatter in zip(local.counts, local.means, local.scatter, strict=True):

@@ -1,103 +1,66 @@
-"""Minimises the logistic objective by rounds of SciPy's L-BFGS-B, until the gap is within `tol`.
+"""Chooses the method of a logistic fit.
 
-Most fits are one round. A long L2 fit measures the Hessian between rounds and adapts its variables,
-an L1 fit renews its working set, and a very tight `tol` ends in rounds that use gradients alone.
+Rows in this process go to the compiled core: Newton's method, or with an L1 penalty coordinate
+descent inside it. L-BFGS-B takes rows that are kept elsewhere, features too extreme for the core,
+and fits in which the core stalls.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control, Status
-from fastsvm._solvers.logistic.lbfgs import AdaptedRound, Round, SplitRound, most_corrections
-from fastsvm._solvers.logistic.objective import Objective, Point, Problem
+from fastsvm._core import solvers
+from fastsvm._solvers.logistic.lbfgs_rounds import solve_by_lbfgs
+from fastsvm._solvers.logistic.loss import Rows, Shard
+from fastsvm._solvers.logistic.problem import LocalRows, Options, Problem, Solution
 
-# Measuring the Hessian costs about as much as _SHORTEST_ROUND + d / _FEATURES_AN_ITERATION
-# iterations. Rounds of that length keep its share of a fit under half.
-_SHORTEST_ROUND, _FEATURES_AN_ITERATION = 15, 32
-# Below these sizes of a cold start's gap, and of the objective, the solver aims proportionally
-# under `tol`. A crushing penalty puts W = 0 within `tol`, and a faint one any W that separates the
-# classes, yet neither predicts like the optimum.
-_SMALL_FIRST_GAP, _SMALL_OBJECTIVE = 0.01, 0.1
-# A start with a higher mean objective is dropped: a cold one has at most log(classes), and the
-# way down a loss that is all but linear is long.
-_WORST_START = 100.0
-# It aims no lower than this of its own accord, since rounding would make that futile.
-_LOWEST_AIM = 1e-12
-# Changes of the objective below these are rounding. The absolute part comes from log(1 + tiny).
-_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-13, 1e-15
-
-
-@dataclass(frozen=True)
-class Solution:
-    coef: Floats  # (n_scores, n_features)
-    intercept: Floats
-    objective: float  # Σ wᵢ lossᵢ + ½ l2 ‖W‖² + l1 ‖W‖₁
-    gap: float
-    n_iter: int
-    status: Status
-    separable: bool  # No penalty and no training error, so there is no optimum.
+# The core's iterations are counted in 64 bits.
+_MOST_ITERATIONS = 2**62
 
 
 def solve(
+    rows: LocalRows | Rows,
     problem: Problem,
     start: tuple[Floats, Floats] | None,
-    tol: float,
-    max_iter: int,
+    options: Options,
     control: Control,
 ) -> Solution:
     """Minimise from `start`, an earlier solution's coefficients and intercepts, or from 0."""
-    if not problem.l1:  # Refuse before anything of that size is allocated.
-        most_corrections((problem.n_features + 1) * problem.n_scores)
-    objective = Objective(problem)
-    with np.errstate(all="ignore"):
-        warm = None if start is None else objective.at(objective.variables(*start))
-    if warm is not None and warm.value <= _WORST_START:
-        point, share = warm, 1.0
-    else:
-        point = objective.at(objective.cold_start())
-        share = min(1.0, point.gap / _SMALL_FIRST_GAP)
-    penalised = bool(problem.l1 or problem.l2)
+    if not isinstance(rows, LocalRows):
+        return solve_by_lbfgs(rows, problem, start, options, control)
+    spent = 0
+    if not options.lbfgs:
+        found = _solve_in_core(rows, problem, start, options, control)
+        if found.gap <= options.tol or found.status in (Status.MAX_ITER, Status.MAX_TIME):
+            return found
+        if found.status == Status.STALLED:
+            start, spent = (found.coef, found.intercept), found.n_iter
+    shard = Shard(rows.X, rows.codes, rows.weights)
+    rest = replace(options, max_iter=options.max_iter - spent)
+    found = solve_by_lbfgs(shard, problem, start, rest, control)
+    return replace(found, n_iter=found.n_iter + spent)
 
-    def finished(point: Point) -> bool:
-        aim = tol * min(share, point.value / _SMALL_OBJECTIVE if penalised else 1.0)
-        return point.gap <= max(aim, min(tol, _LOWEST_AIM))
 
-    n_iter, by_gradients, status = 0, False, Status.CONVERGED
-    # Each round takes an iteration, or else moves on towards the end.
-    while not finished(point):
-        if n_iter >= max_iter or control.expired():
-            status = Status.MAX_ITER if n_iter >= max_iter else Status.MAX_TIME
-            break
-        kind, allowed = Round, max_iter - n_iter
-        if problem.l1:
-            kind = SplitRound
-        elif objective.can_adapt:
-            kind = AdaptedRound if n_iter else Round
-            allowed = min(allowed, _SHORTEST_ROUND + problem.n_features // _FEATURES_AN_ITERATION)
-        reached, steps = kind(objective, point, by_gradients).run(finished, allowed, control)
-        n_iter += steps
-        noise = _RELATIVE_ROUNDING * point.value + _ABSOLUTE_ROUNDING
-        if by_gradients:
-            if reached.gap < point.gap and reached.value <= point.value + noise:
-                point = reached
-            elif n_iter < max_iter and not control.expired():
-                status = Status.STALLED
-                break
-        else:
-            by_gradients = steps == 0 or not reached.value < point.value - noise
-            point = reached
-    scorer = objective.scorer(point.x)
-    intercept = scorer.intercept - scorer.centre @ scorer.coef
-    if len(intercept) > 1:
-        intercept -= intercept.mean()
-    return Solution(
-        coef=np.ascontiguousarray(scorer.coef.T),
-        intercept=intercept,
-        objective=point.value * objective.total,
-        gap=point.gap,
-        n_iter=n_iter,
-        status=status,
-        separable=not penalised and problem.rows.n_errors(scorer) == 0,
+def _solve_in_core(
+    rows: LocalRows,
+    problem: Problem,
+    start: tuple[Floats, Floats] | None,
+    options: Options,
+    control: Control,
+) -> Solution:
+    if np.count_nonzero(rows.weights) < len(rows.weights):
+        kept = np.flatnonzero(rows.weights)
+        rows = LocalRows(rows.X[kept], rows.codes[kept], rows.weights[kept])
+    if isinstance(rows.X, np.ndarray) and rows.X.itemsize not in rows.X.strides:
+        rows = replace(rows, X=rows.X.copy())
+    model = np.zeros((problem.n_scores, problem.n_features)), np.zeros(problem.n_scores)
+    if start is not None:
+        model[0][:], model[1][:] = start
+    stop = options.tol, min(options.max_iter, _MOST_ITERATIONS), start is not None
+    value, gap, n_iter, status, separable, route = solvers.logistic_solve(
+        rows, problem, model, stop, control
     )
+    method = "newton-cd" if problem.l1 else "newton"
+    return Solution(*model, value, gap, n_iter, Status(status), separable, method, route)
