@@ -9,6 +9,7 @@
 #include "simd/linear_body.hpp"
 #include "simd/logistic_body.hpp"
 #include "simd/ops.hpp"
+#include "simd/panel_body.hpp"
 #include "simd/tile_body.hpp"
 
 #define FASTSVM_QUOTE(name) #name
@@ -23,6 +24,7 @@ constexpr Ops kOps = {
     tile_ops<double>(),           //
     block_ops<float>(),           //
     block_ops<double>(),          //
+    panel_ops(),                  //
     factor_ops(),                 //
     linear_ops(),                 //
     logistic_ops(),               //

@@ -5,6 +5,7 @@
 #include "simd/factor_ops.hpp"
 #include "simd/linear_ops.hpp"
 #include "simd/logistic_ops.hpp"
+#include "simd/panel_ops.hpp"
 #include "simd/tile_ops.hpp"
 
 namespace fastsvm::simd {
@@ -15,6 +16,7 @@ struct Ops {
   TileOps<double> tile64;
   BlockOps<float> block32;
   BlockOps<double> block64;
+  PanelOps panel;
   FactorOps factor;
   LinearOps linear;
   LogisticOps logistic;

@@ -11,12 +11,11 @@ import scipy.sparse as sp
 from scipy import linalg
 
 from fastsvm._common.arrays import Floats, Indices, Matrix, row_blocks
-from fastsvm._solvers.covariance import Whitening, whiten
+from fastsvm._common.control import Control
+from fastsvm._core import solvers
+from fastsvm._solvers.covariance import TRUSTED, Whitening, solve_if_trusted, whiten
 
-# One measurement is trusted down to this share of its largest length. Trades the digits that
-# squaring loses against passes over the rows.
-_TRUSTED = 1e-3
-# Each pass gains at least the three digits above, and float64 has sixteen.
+# Each pass gains at least the three digits of `TRUSTED`, and float64 has sixteen.
 _MOST_PASSES = 6
 # A direction is null if its length is within this many roundings, or one a row, of the features'.
 _FEWEST_ROUNDINGS = 64
@@ -25,6 +24,9 @@ _FAINT = 1e-7
 # A null direction is null only to rounding, so the step along it that shortens w is held within
 # this many times the targets' length. That binds only where the features' units lie far apart.
 _LONGEST_STEP = 1e8
+# Conjugate gradients seldom need fewer than the first. Beyond the second the problem is so
+# ill-conditioned that they are unlikely to prove a result.
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 20, 3000
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,34 @@ class Design:
         return pulled, inner
 
 
+def solve_sparse_ridge(design: Design, centred: bool) -> Floats | None:
+    """Return w by conjugate gradients, and fill `design.centre`, unless factoring AᵀA is quicker.
+
+    The iterations get the time that AᵀA and its factor would take. None means that they were not
+    tried, or did not prove their result.
+    """
+    (n, d), stored, (classes, outputs) = design.X.shape, design.X.nnz, design.aims.shape
+    # Both costs are in visits to a stored entry. BLAS does some thirty multiplications in one.
+    direct = min(stored**2 / (2 * n), n * d * d / 30) + d * d * (classes + d / 60)
+    iteration = 2 * (stored + 1) * (1 + outputs // 3)
+    most = min(int(direct / iteration), _MOST_ITERATIONS)
+    if not design.alpha or most < _FEWEST_ITERATIONS or d >= 2**31:
+        return None
+    coef = np.zeros((outputs, d))
+    return coef.T if solvers.ridge_solve(design, centred, most, coef, Control()) else None
+
+
 def solve_normal_equations(design: Design, gram: Floats, right: Floats) -> Floats:
     """Return w for each column of `right` = Aᵀt. `gram` is AᵀA, without alpha."""
-    ridged = gram + design.alpha * np.eye(len(gram))
-    split = whiten(ridged, _TRUSTED)
+    ridged = gram.copy()
+    ridged.flat[:: len(gram) + 1] += design.alpha
+    if (coef := solve_if_trusted(ridged, right)) is not None:
+        return coef
+    split = whiten(ridged, TRUSTED)
     basis, null = split.basis, split.null
     if null.size:
         # w has no part in what the rows leave null, but a faint alpha would blow up rounding there.
-        plain = whiten(gram, _TRUSTED) if design.alpha else split
+        plain = whiten(gram, TRUSTED) if design.alpha else split
         basis, null = _resolve(replace(design, alpha=0.0), gram, plain)
         if np.sqrt(design.alpha) * linalg.norm(basis.ravel()) > _FAINT:
             basis = _resolve(design, ridged, split)[0]
@@ -105,7 +127,7 @@ def _resolve(design: Design, gram: Floats, split: Whitening) -> tuple[Floats, Fl
         overlap = basis.T @ pulled
         rest -= basis @ overlap
         squares, vectors = linalg.eigh(inner - overlap.T @ overlap, driver="evd")
-        doubt = _TRUSTED**2 * max(squares[-1], np.sum(overlap**2))
+        doubt = TRUSTED**2 * max(squares[-1], np.sum(overlap**2))
         rest, found = rest @ vectors, squares > max(noise, doubt)
         basis = np.hstack([basis, rest[:, found] / np.sqrt(squares[found])])
         rest = rest[:, ~found]

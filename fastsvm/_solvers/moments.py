@@ -5,21 +5,23 @@ over an array, ``partial_fit`` and shards on a cluster.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import blas
 
-from fastsvm._common.arrays import Floats, Indices, Matrix, dense, row_blocks
+from fastsvm._common.arrays import Floats, Indices, Matrix, canonical, dense
+from fastsvm._core import solvers
+from fastsvm._solvers.products import add_upper_square, mirror
 
 Layout: TypeAlias = Literal["diagonal", "pooled", "per_class"]
 
 # A block must be tall for its product to outweigh adding it up, yet stay in cache.
-_BLOCK_ENTRIES = 1 << 19
-_FEWEST_BLOCK_ROWS = 256
+_BLOCK_ENTRIES = 1 << 16
+_FEWEST_BLOCK_ROWS = 1024
 # Above this share of stored entries, dense products of blocks beat a sparse product.
-_DENSE_FROM = 0.08
+_DENSE_FROM = 0.2
 # The squares of smaller features, and sums of them, lose digits to underflow.
 _SMALLEST_FEATURE = 1e-145
 
@@ -53,11 +55,14 @@ class Moments:
         """Return each feature's scatter, pooled over the classes."""
         if self.scatter.ndim == 1:
             return self.scatter
-        return np.atleast_2d(np.diagonal(self.scatter, axis1=-2, axis2=-1)).sum(axis=0)
+        diagonals = self.scatter.diagonal(0, -2, -1)
+        return diagonals if diagonals.ndim == 1 else diagonals.sum(axis=0)
 
     def check_range(self, *, underflow: bool) -> None:
         """Refuse features whose squares overflow or, where that would matter, underflow."""
         squares, sizes = self.diagonal(), np.abs(self.means).max(axis=0)
+        if squares.max() < np.inf and (not underflow or sizes.min() >= _SMALLEST_FEATURE):
+            return
         large = ~np.isfinite(squares)
         small = (sizes > 0) & (sizes < _SMALLEST_FEATURE) & (squares < _SMALLEST_FEATURE**2)
         for lost, word in ((large, "large"), (small & underflow, "small")):
@@ -76,31 +81,45 @@ def class_moments(
     n, d = X.shape
     shape = {"diagonal": (d,), "pooled": (d, d), "per_class": (n_classes, d, d)}[layout]
     moments = Moments(np.zeros(n_classes), np.zeros((n_classes, d)), np.zeros(shape))
-    order = np.flatnonzero(weights)
-    order = order[np.argsort(codes[order], kind="stable")]
-    with np.errstate(over="ignore", invalid="ignore"):  # `check_range` has better words.
-        if sp.issparse(X) and (layout == "diagonal" or X.nnz < _DENSE_FROM * n * d):
-            for k, run in _runs(codes[order]):
-                _add_sparse_class(moments, k, X[order[run]], weights[order[run]])
-            return moments
-        entries = max(_BLOCK_ENTRIES, 0 if layout == "diagonal" else _FEWEST_BLOCK_ROWS * d)
-        for block in row_blocks(len(order), d, entries):
-            index = order[block]
-            rows = np.ascontiguousarray(dense(X[index]), np.float64)
-            _add_block(moments, rows, codes[index], weights[index])
-        if layout != "diagonal":
-            below = np.tri(d, k=-1, dtype=bool)
-            for matrix in moments.scatter.reshape(-1, d, d):
-                np.copyto(matrix, matrix.T, where=below)
+    codes, weights = np.ascontiguousarray(codes, np.int64), np.ascontiguousarray(weights, float)
+    order, scatter = _by_class(codes, weights, n_classes), moments.scatter
+    if sp.issparse(X) and (layout == "diagonal" or X.nnz < _DENSE_FROM * n * d):
+        X = canonical(X)
+        for k, run in runs(codes[order]):
+            mean, own = moments.means[k], scatter[k] if layout == "per_class" else scatter
+            moments.counts[k] = solvers.gaussian_add_sparse(X, order[run], weights, mean, own)
+    else:
+        height = max(_BLOCK_ENTRIES // d, 1 if layout == "diagonal" else _FEWEST_BLOCK_ROWS)
+        space = np.empty((min(height, len(order)), d))
+        for top in range(0, len(order), height):
+            index = order[top : top + height]
+            rows, source = space[: len(index)], (X, index, codes, weights)
+            if sp.issparse(X):
+                source = dense(X[index]), np.arange(len(index)), codes[index], weights[index]
+            solvers.gaussian_centre(*source, moments.counts, moments.means, rows)
+            _add_squares(scatter, rows, codes[index])
+    if layout != "diagonal":
+        mirror(scatter)
     return moments
 
 
-def centred_rows(X: Matrix, codes: Indices, weights: Floats, means: Floats) -> Floats:
-    """Return the dense rows Z of positive weight for which ZᵀZ is the scatter about `means`."""
-    kept = np.flatnonzero(weights)
-    rows = X[kept] - means[codes[kept]]
-    rows *= np.sqrt(weights[kept])[:, None]
-    return rows
+@dataclass(frozen=True)
+class Centred:
+    """Dense rows of positive weight, sorted by class, less their class's mean, times √weight."""
+
+    rows: Floats
+    index: Indices  # Where each came from.
+    moments: Moments  # In the "diagonal" layout.
+
+
+def centred_rows(X: Floats, codes: Indices, weights: Floats, n_classes: int) -> Centred:
+    """Return the rows Z for which ZᵀZ is the pooled scatter."""
+    index, d = _by_class(codes, weights, n_classes), X.shape[1]
+    rows = np.empty((len(index), d))
+    moments = Moments(np.zeros(n_classes), np.zeros((n_classes, d)), np.zeros(d))
+    solvers.gaussian_centre(X, index, codes, weights, moments.counts, moments.means, rows)
+    _add_squares(moments.scatter, rows, codes)
+    return Centred(rows, index, moments)
 
 
 def shift_full_columns(X: Matrix) -> tuple[Matrix, Floats]:
@@ -118,51 +137,25 @@ def shift_full_columns(X: Matrix) -> tuple[Matrix, Floats]:
     return X, origin
 
 
-def _runs(sorted_codes: Indices) -> list[tuple[int, slice]]:
-    present, starts, sizes = np.unique(sorted_codes, return_index=True, return_counts=True)
-    return [(k, slice(at, at + size)) for k, at, size in zip(present, starts, sizes, strict=True)]
+def _by_class(codes: Indices, weights: Floats, n_classes: int) -> Indices:
+    """Return the rows of positive weight, sorted by class. NumPy sorts short integers by radix."""
+    kept = weights.nonzero()[0]
+    return kept[codes[kept].astype(np.min_scalar_type(n_classes)).argsort(kind="stable")]
 
 
-def _add_square(scatter: Floats, rows: Floats) -> None:
-    """Add ``rows.T @ rows`` to a diagonal, or to the upper triangle of a matrix."""
+def runs(sorted_codes: Indices) -> list[tuple[int, slice]]:
+    """Return each code that occurs, and where."""
+    ends = np.bincount(sorted_codes).cumsum().tolist()
+    return [(k, slice(a, b)) for k, (a, b) in enumerate(pairwise([0, *ends])) if a < b]
+
+
+def _add_squares(scatter: Floats, rows: Floats, sorted_codes: Indices) -> None:
+    """Add centred rows to a scatter in any layout; of a matrix, to the upper triangle."""
     if scatter.ndim == 1:
-        scatter += np.einsum("ij,ij->j", rows, rows)
+        with np.errstate(over="ignore", invalid="ignore"):  # `check_range` has better words.
+            scatter += np.einsum("ij,ij->j", rows, rows)
+    elif scatter.ndim == 2:
+        add_upper_square(scatter, rows)
     else:
-        blas.dsyrk(1.0, rows.T, 1.0, scatter.T, lower=True, overwrite_c=True)
-
-
-def _add_block(moments: Moments, rows: Floats, codes: Indices, weights: Floats) -> None:
-    """Add rows sorted by class to `moments` (upper triangles only), overwriting the rows."""
-    counts, means, scatter = moments.counts, moments.means, moments.scatter
-    for k, run in _runs(codes):
-        part, w = rows[run], weights[run]
-        # Averaging differences from a row keeps an offset out of the sums, and constants exact.
-        first, weight = part[0].copy(), w.sum()
-        part -= first
-        mean = blas.dgemv(1.0, part.T, w) / weight
-        apart, total = (first - means[k]) + mean, counts[k] + weight
-        # Centred rows sum to 0, so a common shift adds just the term that joins the two means.
-        part -= mean - np.sqrt(counts[k] / total) * apart
-        if np.any(w != 1):
-            part *= np.sqrt(w)[:, None]
-        means[k] += weight / total * apart
-        counts[k] = total
-        if scatter.ndim == 3:
-            _add_square(scatter[k], part)
-    if scatter.ndim < 3:
-        _add_square(scatter, rows)
-
-
-def _add_sparse_class(moments: Moments, k: int, rows: Matrix, weights: Floats) -> None:
-    """Add all the rows of class `k` to `moments`, in place."""
-    rows, origin = shift_full_columns(rows)
-    total = weights.sum()
-    mean = rows.T @ weights / total
-    moments.counts[k], moments.means[k] = total, origin + mean
-    scatter = moments.scatter[k] if moments.scatter.ndim == 3 else moments.scatter
-    if scatter.ndim == 1:
-        scatter += np.maximum(rows.power(2).T @ weights - total * mean**2, 0)
-    else:
-        scatter += (
-            rows.T @ (sp.dia_array((weights, 0), (len(weights),) * 2) @ rows)
-        ).toarray() - total * np.outer(mean, mean)
+        for k, run in runs(sorted_codes):
+            add_upper_square(scatter[k], rows[run])

@@ -8,17 +8,19 @@ from sklearn.base import clone
 from fastsvm._common.arrays import Floats, Indices
 from fastsvm._solvers.covariance import shrunk
 from fastsvm._solvers.moments import centred_rows
+from fastsvm._solvers.products import square
 
 
 def class_covariance(
-    X: Floats, members: Indices, weights: Floats, mean: Floats, estimator: Any
+    X: Floats, members: Indices, weights: Floats, estimator: Any
 ) -> Floats:
     """Return one class's covariance from `estimator` or, if that is None, Ledoit and Wolf's."""
+    d = X.shape[1]
     if not len(members):
-        return np.zeros((len(mean), len(mean)))
+        return np.zeros((d, d))
     weights = weights[members]
     if estimator is None:
-        rows = centred_rows(X[members], np.zeros_like(members), weights, mean[None])
+        rows = centred_rows(X[members], np.zeros_like(members), weights, 1).rows
         return _ledoit_wolf(rows, weights)
     if np.any(weights % 1):
         raise ValueError(
@@ -28,10 +30,10 @@ def class_covariance(
     fitted = clone(estimator, safe=False)
     fitted.fit(X[members.repeat(weights.astype(np.int64))].astype(np.float64, copy=False))
     covariance = np.asarray(getattr(fitted, "covariance_", np.nan), dtype=np.float64)
-    if covariance.shape != (len(mean), len(mean)) or not np.isfinite(covariance).all():
+    if covariance.shape != (d, d) or not np.isfinite(covariance).all():
         raise ValueError(
             f"The covariance_estimator {type(estimator).__name__} does not have a covariance_ "
-            f"attribute that is a finite matrix of {len(mean)} by {len(mean)}."
+            f"attribute that is a finite matrix of {d} by {d}."
         )
     return covariance
 
@@ -44,9 +46,9 @@ def _ledoit_wolf(rows: Floats, weights: Floats) -> Floats:
     n, scale = weights.sum(), np.sqrt(np.einsum("ij,ij->j", rows, rows) / weights.sum())
     scale[scale == 0] = 1
     rows /= scale
-    correlation = rows.T @ rows / n
-    size = np.sum(correlation**2)
+    correlation = square(rows) / n
+    size = np.einsum("ij,ij->", correlation, correlation)
     variance = (np.sum(np.einsum("ij,ij->i", rows, rows) ** 2 / weights) / n - size) / n
     distance = size - np.trace(correlation) ** 2 / len(scale)
-    amount = np.clip(variance / distance, 0, 1) if distance > 0 else 0.0
-    return shrunk(correlation, amount) * np.outer(scale, scale)
+    amount = min(max(variance / distance, 0.0), 1.0) if distance > 0 else 0.0
+    return shrunk(correlation, amount) * (scale[:, None] * scale)

@@ -227,10 +227,10 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
 
     def _scatters_from_rows(self, sample: Sample) -> Iterator[Floats]:
         """Yield each class's total weight times its estimated covariance."""
-        for k, (count, mean) in enumerate(zip(self._counts, self.means_, strict=True)):
+        for k, count in enumerate(self._counts):
             members = np.flatnonzero((sample.codes == k) & (sample.weights > 0))
             estimator = self.covariance_estimator
-            yield count * class_covariance(sample.X, members, sample.weights, mean, estimator)
+            yield count * class_covariance(sample.X, members, sample.weights, estimator)
 
     def _divisor(self, count: float, n_means: int, whose: str) -> float:
         """Return what turns the scatter of rows of this total weight into a covariance."""
@@ -244,7 +244,8 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
         return count - n_means
 
     def _check_determined(self) -> None:
-        check_is_fitted(self, "classes_")
+        if "classes_" not in self.__dict__:  # Asking scikit-learn takes as long as scoring a row.
+            check_is_fitted(self, "classes_")
         if self._undetermined:
             raise UndeterminedError(self._undetermined)
 

@@ -1,6 +1,7 @@
 """Linear discriminant analysis."""
 
 from dataclasses import KW_ONLY
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastsvm._estimator.inputs import apply_to_rows
 from fastsvm._estimator.linear import LinearClassifier
 from fastsvm._solvers.covariance import shrunk, whiten, whiten_rows
 from fastsvm._solvers.moments import Layout, Moments, centred_rows
+from fastsvm._solvers.products import product, square
 from fastsvm.discriminant_analysis._gaussian import (
     DOCS,
     GaussianClassifier,
@@ -125,9 +127,14 @@ class LinearDiscriminantAnalysis(
     def _keeps_covariance(self) -> bool:
         return self.store_covariance or self.solver != "svd"
 
+    def _works_on_rows(self, sample: Sample) -> bool:
+        """Return whether the rows' products with each other make a smaller matrix than Σ."""
+        wide = sample.X.shape[1] > np.count_nonzero(sample.weights)
+        return bool(wide) and not (self.shrinkage or self._needs_rows())
+
     def _layout_for(self, sample: Sample) -> Layout:
-        wide = sample.X.shape[1] > max(np.count_nonzero(sample.weights), _ALWAYS_COVARIANCE)
-        return "diagonal" if wide and not (self.shrinkage or self._needs_rows()) else "pooled"
+        very_wide = sample.X.shape[1] > _ALWAYS_COVARIANCE and self._works_on_rows(sample)
+        return "diagonal" if very_wide else "pooled"
 
     def _check_shapes(self, classes: NDArray[Any], sample: Sample) -> None:
         self._most_components(len(classes), sample.X.shape[1])
@@ -143,49 +150,55 @@ class LinearDiscriminantAnalysis(
 
     def _derive(self, moments: Moments, sample: Sample | None) -> None:
         most = self._most_components(*moments.means.shape)
-        basis = self._whitening_basis(moments, sample)
+        factors = self._whitening_factors(moments, sample)
+        back = [factor.T for factor in reversed(factors)]
         seen = moments.counts > 0
         shares = self.priors_ * seen / (self.priors_ @ seen)
-        self.xbar_ = shares @ moments.means
-        centres = ((moments.means - self.xbar_) * seen[:, None]) @ basis
-        coef = centres @ basis.T
-        intercept = self._log_priors() - np.sum(centres**2, axis=1) / 2 - coef @ self.xbar_
+        self.xbar_ = product(shares[None], moments.means)[0]
+        centres = reduce(product, factors, (moments.means - self.xbar_) * seen[:, None])
+        axes = self._principal_axes(centres, shares, most)
+        both = reduce(product, back, np.concatenate([centres, axes]))
+        coef, self.scalings_ = both[: len(centres)].copy(), both[len(centres) :].T.copy()
+        lengths, offsets = (centres**2).sum(axis=1), np.einsum("ij,j->i", coef, self.xbar_)
+        intercept = self._log_priors() - lengths / 2 - offsets
         if len(coef) == 2:
-            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+            coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
         self.coef_, self.intercept_ = coef, intercept
-        self._find_axes(basis, centres, shares, most)
 
-    def _whitening_basis(self, moments: Moments, sample: Sample | None) -> Floats:
-        """Return W with WᵀΣW = I, and keep Σ if asked to."""
+    def _whitening_factors(self, moments: Moments, sample: Sample | None) -> list[Floats]:
+        """Return the factors of a W for which WWᵀ inverts Σ, and keep Σ if asked to."""
         n_means = int(np.count_nonzero(moments.counts))
         divisor = self._divisor(moments.counts.sum(), n_means, "all")
-        if sample is not None and moments.scatter.ndim == 1:
-            rows = centred_rows(sample.X, sample.codes, sample.weights / divisor, moments.means)
-            basis = whiten_rows(rows, self.tol)
+        if sample is not None and self._works_on_rows(sample):
+            weights = sample.weights / divisor
+            centred = centred_rows(sample.X, sample.codes, weights, len(moments.counts))
             if self._keeps_covariance():
-                self.covariance_ = rows.T @ rows
+                self.covariance_ = square(centred.rows)
+            groups, weights = sample.codes[centred.index], weights[centred.index]
+            factors = whiten_rows(centred.rows, groups, weights, self.tol)
         else:
             if sample is not None and self._needs_rows():
                 covariance = sum(self._scatters_from_rows(sample), np.zeros(1)) / divisor
             else:
                 covariance = shrunk(moments.scatter / divisor, self.shrinkage or 0)
-            basis = whiten(covariance, 0 if self.shrinkage else self.tol).basis
+            factors = [whiten(covariance, 0 if self.shrinkage else self.tol).basis]
             if self._keeps_covariance():
                 self.covariance_ = covariance
-        if not basis.size:
+        if not factors[0].size:
             raise UndeterminedError(
                 "No feature varies within any class, so there is no covariance to estimate. The "
                 "number of samples must be more than the number of classes, and tol below 1."
             )
-        return basis
+        return factors
 
-    def _find_axes(self, basis: Floats, centres: Floats, shares: Floats, most: int) -> None:
-        """Find the principal axes of the whitened class means."""
+    def _principal_axes(self, centres: Floats, shares: Floats, most: int) -> Floats:
+        """Return, as rows, the principal axes of the whitened class means. Note their shares."""
         _, spreads, axes = linalg.svd(np.sqrt(shares)[:, None] * centres, full_matrices=False)
         rank = min(most, int(np.count_nonzero(spreads > self.tol * spreads[0])))
-        places = centres @ axes[:rank].T
-        decider = np.argmax(np.abs(places) > _ON_CENTRE * np.abs(places).max(axis=0), axis=0)
-        self.scalings_ = basis @ axes[:rank].T * -np.sign(places[decider, np.arange(rank)])
+        places = product(axes[:rank], centres.T)
+        distances = np.abs(places)
+        decider = (distances > _ON_CENTRE * distances.max(axis=1, keepdims=True)).argmax(axis=1)
         self._n_features_out = min(rank, self.n_components or most)
-        ratios = spreads**2 / (np.sum(spreads**2) or 1)
-        self.explained_variance_ratio_ = ratios[: self.n_components or most]
+        squares = spreads**2
+        self.explained_variance_ratio_ = squares[: self.n_components or most] / (squares.sum() or 1)
+        return axes[:rank] * -np.sign(places[np.arange(rank), decider])[:, None]

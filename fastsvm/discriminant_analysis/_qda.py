@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
-from fastsvm._common.arrays import Floats, row_blocks
+from fastsvm._common.arrays import Floats
+from fastsvm._core import solvers
 from fastsvm._estimator.base import public
 from fastsvm._estimator.inputs import apply_to_rows
 from fastsvm._estimator.linear import best_classes
-from fastsvm._solvers.covariance import full_rank_basis, shrunk
+from fastsvm._solvers.covariance import full_rank_basis, shrunk, squared_distances
 from fastsvm._solvers.moments import Moments, class_moments
 from fastsvm.discriminant_analysis._gaussian import (
     DOCS,
@@ -101,21 +103,18 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     def decision_function(self, X: Any) -> Floats:
         """Return δₖ for each row and class; for two classes, the log-odds of ``classes_[1]``."""
         self._check_determined()
-        distances = apply_to_rows(self, X, self._distances, self._distances, accept_sparse=False)
-        log_volumes = np.log(np.diagonal(self._bases, axis1=1, axis2=2)).sum(axis=1)
-        scores = self._log_priors() + log_volumes - distances / 2
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-    def _distances(self, X: Floats) -> Floats:
-        """Return each row's squared Mahalanobis distance from each class."""
-        distances = np.empty((len(X), len(self.classes_)))
-        for rows in row_blocks(*X.shape):
-            for k, (mean, basis) in enumerate(zip(self.means_, self._bases, strict=True)):
-                # The basis is an upper triangle, so half of a full product would be zeros.
-                centred = np.subtract(X[rows], mean, order="C").T
-                white = linalg.blas.dtrmm(1.0, basis.T, centred, lower=True, overwrite_b=True)
-                distances[rows, k] = np.einsum("ij,ij->j", white, white)
-        return distances
+        # A stored model may hold these in another type or order. Otherwise nothing is copied.
+        means, bases, priors, counts = (
+            np.ascontiguousarray(values, np.float64)
+            for values in (self.means_, self._bases, self.priors_, self._counts)
+        )
+        measure = partial(squared_distances, means=means, bases=bases)
+        scores = apply_to_rows(self, X, measure, measure, accept_sparse=False)
+        heights = np.empty(len(means))
+        solvers.gaussian_log_heights(means, bases, priors, counts, heights)
+        scores *= -0.5
+        scores += heights
+        return scores[:, 1] - scores[:, 0] if len(means) == 2 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class for each row of `X`."""
@@ -144,7 +143,8 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
             if count := moments.counts[k]:
                 share = (1 - self.reg_param) / self._divisor(count, 1, f"class {label!r}")
                 covariance = shrunk(share * scatter, amount)
-                covariance.flat[:: len(covariance) + 1] += self.reg_param
+                if self.reg_param:
+                    covariance.flat[:: len(covariance) + 1] += self.reg_param
             else:
                 covariance = np.eye(len(scatter))  # Any will do: the class has probability 0.
             basis = full_rank_basis(covariance, tol)

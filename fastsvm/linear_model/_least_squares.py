@@ -5,19 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.utils import Tags
 
 from fastsvm._common import arguments as rule
-from fastsvm._common.arrays import Floats, Labels, Matrix
+from fastsvm._common.arrays import Floats, Indices, Labels, Matrix
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier
-from fastsvm._solvers.least_squares import Design, solve_normal_equations
+from fastsvm._solvers.covariance import gram_of_centred, solve_if_trusted
+from fastsvm._solvers.least_squares import Design, solve_normal_equations, solve_sparse_ridge
 from fastsvm._solvers.moments import Moments, centred_rows, class_moments, shift_full_columns
+from fastsvm._solvers.products import product, square
 
 # Up to this many features the d × d scatter is cheap, whatever the rows are like.
 _ALWAYS_SCATTER = 1024
@@ -83,11 +85,57 @@ class LeastSquaresClassifier(LinearClassifier):
         if len(labels.classes) == 2 and not labels.class_weight.all():
             self.classes_, self.coef_ = labels.classes, np.zeros((1, d))
             self.intercept_ = np.sign(np.diff(labels.class_weight))
-        elif d <= _ALWAYS_SCATTER or d * d <= X.size:
-            self._fit_tall(X, labels)
-        else:
-            self._fit_wide(X, labels)
+            return self
+        quickly = self._fit_by_gradients if sp.issparse(X) else self._fit_by_row_products
+        if not quickly(X, labels):
+            tall = d <= _ALWAYS_SCATTER or d * d <= X.size
+            (self._fit_tall if tall else self._fit_wide)(X, labels)
         return self
+
+    def _fit_by_gradients(self, X: Matrix, labels: Labels) -> bool:
+        """Fit sparse rows by conjugate gradients, and return whether that was done."""
+        design = self._design(X, labels, np.zeros(X.shape[1]))
+        if (coef := solve_sparse_ridge(design, self.fit_intercept)) is not None:
+            self._store(labels, coef, design.centre)
+        return coef is not None
+
+    def _fit_by_row_products(self, X: Floats, labels: Labels) -> bool:
+        """Fit wide, well-conditioned rows from their products, and return whether they are such."""
+        if X.shape[1] <= np.count_nonzero(labels.weights):
+            return False
+        rows, kept, centre = self._weighted_rows(X, labels)
+        weights = labels.weights[kept]
+        with np.errstate(over="ignore", invalid="ignore"):
+            groups = np.zeros_like(kept)
+            gram = gram_of_centred(rows, groups, weights) if self.fit_intercept else square(rows.T)
+            gram.flat[:: len(gram) + 1] += self.alpha
+        if not gram.diagonal().max() < np.inf:
+            return False
+        if (dual := solve_if_trusted(gram, self._weighted_targets(labels, kept))) is None:
+            return False
+        self._store(labels, product(dual.T, rows).T, centre)
+        return True
+
+    def _design(self, X: Matrix, labels: Labels, centre: Floats) -> Design:
+        aims = _targets(len(labels.classes)) - self._mean_targets(labels)
+        return Design(X, labels.codes, aims, labels.weights, centre, float(self.alpha))
+
+    def _weighted_rows(self, X: Floats, labels: Labels) -> tuple[Floats, Indices, Floats]:
+        """Return dense rows less the centre and times √weight, which they are, and the centre."""
+        centred = centred_rows(X, np.zeros_like(labels.codes), labels.weights, 1)
+        centred.moments.check_range(underflow=not self.alpha)
+        kept = centred.index
+        if self.fit_intercept:
+            return centred.rows, kept, centred.moments.means[0]
+        return X[kept] * np.sqrt(labels.weights[kept, None]), kept, np.zeros(X.shape[1])
+
+    def _weighted_targets(self, labels: Labels, kept: Indices) -> Floats:
+        aims = _targets(len(labels.classes)) - self._mean_targets(labels)
+        return aims[labels.codes[kept]] * np.sqrt(labels.weights[kept, None])
+
+    def _mean_targets(self, labels: Labels) -> Floats:
+        counts = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
+        return counts / counts.sum() @ _targets(len(counts)) * self.fit_intercept
 
     def _fit_tall(self, X: Matrix, labels: Labels) -> None:
         """Solve the normal equations from pooled moments."""
@@ -100,42 +148,33 @@ class LeastSquaresClassifier(LinearClassifier):
         centre = (first + counts @ (means - first) / counts.sum()) * self.fit_intercept
         sums = counts[:, None] * (means - centre)
         with np.errstate(over="ignore", invalid="ignore"):
-            gram = moments.scatter + (means - centre).T @ sums
+            gram = product((means - centre).T, sums)
+            gram += moments.scatter
         Moments(counts, means, gram).check_range(underflow=False)
-        targets = _targets(len(classes))
-        aims = targets - counts / counts.sum() @ targets * self.fit_intercept
-        design = Design(X, labels.codes, aims, weights, centre, float(self.alpha))
-        coef = solve_normal_equations(design, gram, sums.T @ targets)
-        self._store(classes, counts, coef, centre)
+        right = product(sums.T, _targets(len(classes)))
+        coef = solve_normal_equations(self._design(X, labels, centre), gram, right)
+        self._store(labels, coef, centre)
 
     def _fit_wide(self, X: Matrix, labels: Labels) -> None:
         """Solve without a d × d matrix."""
-        kept, n_classes = np.flatnonzero(labels.weights), len(labels.classes)
-        X, codes, weights = X[kept], labels.codes[kept], labels.weights[kept]
-        overall = class_moments(X, np.zeros_like(codes), weights, 1, "diagonal")
-        overall.check_range(underflow=not self.alpha)
-        centre = overall.means[0] * self.fit_intercept
-        targets = _targets(n_classes)[codes]
-        targets -= np.average(targets, axis=0, weights=weights) * self.fit_intercept
-        targets *= np.sqrt(weights)[:, None]
         if sp.issparse(X):
+            kept = np.flatnonzero(labels.weights)
+            X, weights = X[kept], labels.weights[kept]
+            overall = class_moments(X, np.zeros_like(kept), weights, 1, "diagonal")
+            overall.check_range(underflow=not self.alpha)
+            centre = overall.means[0] * self.fit_intercept
             squares = overall.scatter + weights.sum() * (overall.means[0] - centre) ** 2
-            rows = _centred_operator(X, weights, centre)
+            rows, targets = _centred_operator(X, weights, centre), self._weighted_targets(labels, kept)
             coef = _ridge_by_lsqr(rows, squares, overall.scatter, targets, self.alpha)
         else:
-            rows = centred_rows(X, np.zeros_like(codes), weights, centre[None])
-            if self.fit_intercept:  # The rounding of a far centre would pass for a direction.
-                roots = np.sqrt(weights / weights.sum())
-                rows -= np.outer(roots, roots @ rows)
-            coef = _ridge_by_svd(rows, targets, self.alpha)
-        counts = np.bincount(codes, weights, n_classes).astype(np.float64)
-        self._store(labels.classes, counts, coef, centre)
+            rows, kept, centre = self._weighted_rows(X, labels)
+            coef = _ridge_by_svd(rows, self._weighted_targets(labels, kept), self.alpha)
+        self._store(labels, coef, centre)
 
-    def _store(self, classes: NDArray[Any], counts: Floats, coef: Floats, centre: Floats) -> None:
-        mean_targets = counts / counts.sum() @ _targets(len(classes)) * self.fit_intercept
-        self.classes_ = classes
+    def _store(self, labels: Labels, coef: Floats, centre: Floats) -> None:
+        self.classes_ = labels.classes
         self.coef_ = np.ascontiguousarray(coef.T)
-        self.intercept_ = mean_targets - centre @ coef
+        self.intercept_ = self._mean_targets(labels) - np.einsum("ij,j->i", self.coef_, centre)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """LDA and QDA against their discriminant formulas and scikit-learn."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from support import blobs
 
 from fastsvm import LinearDiscriminantAnalysis as LDA
 from fastsvm import QuadraticDiscriminantAnalysis as QDA
+from fastsvm._solvers import covariance as _covariance
 
 both = pytest.mark.parametrize("Model", [LDA, QDA])
 # The "svd" solvers of early scikit-learn releases divide by n − K and nₖ − 1, later ones by n.
@@ -115,6 +117,50 @@ def test_lda_with_more_features_than_rows_is_scikit_learns(d):
     X, y = blobs(30, k=3, d=d, sep=0.3)
     ours, peer = LDA(unbiased=LDA_UNBIASED).fit(X, y), peers.LinearDiscriminantAnalysis().fit(X, y)
     assert_allclose(ours.coef_, peer.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize(("n", "d"), [(30, 50), (240, 300)])
+def test_wide_lda_from_the_rows_is_that_from_the_covariance(n, d, repeats, monkeypatch):
+    X, y = blobs(n, k=3, d=d, sep=0.3)
+    X, weights = X * np.geomspace(1e-3, 1e3, d) + 100, np.random.default_rng(0).integers(1, 4, n)
+    if repeats:
+        X[3] = X[0]
+    expected = LDA().partial_fit(X, y, [0, 1, 2], weights)
+    shapes, svd = [], _covariance.linalg.svd
+    monkeypatch.setattr(_covariance.linalg, "svd", lambda A, **k: shapes.append(A.shape) or svd(A, **k))
+    model = LDA().fit(X, y, weights)
+    assert ((d, n) in shapes) == repeats  # Only rows that are nearly dependent need their SVD.
+    assert_allclose(model.transform(X), expected.transform(X), atol=1e-7)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("d", [1, 9, 37, 170])
+@pytest.mark.parametrize("n", [1, 2, 3, 17, 40, 600])
+def test_qda_scores_a_batch_of_any_size_by_its_formula(n, d, monkeypatch):
+    X, y = blobs(900, k=3, d=d, sep=0.3)
+    X = np.asfortranarray(1e4 * X, np.float32)
+    model = QDA(store_covariance=True).fit(X, y)
+    in_blas, trmm = [], _covariance.linalg.blas.dtrmm
+    monkeypatch.setattr(_covariance.linalg.blas, "dtrmm", lambda *a, **k: in_blas.append(1) or trmm(*a, **k))
+    deltas = model.decision_function(X[:n])
+    assert bool(in_blas) == ((n, d) == (600, 170))
+    for k, S in enumerate(model.covariance_):
+        centred = X[:n] - model.means_[k]
+        distances = np.sum(centred @ np.linalg.inv(S) * centred, axis=1)
+        assert_allclose(deltas[:, k], -np.log(3) - (distances + np.linalg.slogdet(S)[1]) / 2)
+
+
+@both
+def test_threads_may_share_a_model_and_leave_its_pickle_alone(Model):
+    X, y = blobs(300, k=3, d=20)
+    model = Model().fit(X, y)
+    stored, batches = pickle.dumps(model), [X[:n] for n in range(1, 200)]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(model.decision_function, batches))
+    for batch, scores in zip(batches, found, strict=True):
+        assert_array_equal(scores, model.decision_function(batch))
+    assert pickle.dumps(model) == stored
 
 
 def test_very_wide_lda_forms_no_covariance_and_says_so_in_partial_fit():

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeClassifier
 from support import blobs
+from threadpoolctl import threadpool_limits
 
 from fastsvm import LeastSquaresClassifier, LinearDiscriminantAnalysis
+from fastsvm._estimator.inputs import encode_labels
+from fastsvm._solvers import least_squares
 from fastsvm.linear_model import _least_squares
 
 
@@ -134,3 +138,68 @@ def test_few_far_rows_of_uneven_weight_are_interpolated():
     X, y = blobs(7, k=3, d=30)
     model = LeastSquaresClassifier(fit_intercept=False).fit(X + 1e6, y, np.geomspace(1e-4, 100, 7))
     assert_allclose(model.decision_function(X + 1e6), np.eye(3)[y], atol=1e-8)
+
+
+def ridge(X, y, weights, alpha, fit_intercept):
+    """Return the coefficients and intercepts from the normal equations."""
+    targets = np.eye(y.max() + 1)[y] if y.max() > 1 else 2.0 * y[:, None] - 1
+    centre, mean = (np.average(A, 0, weights) * fit_intercept for A in (X, targets))
+    weighted = (X - centre).T * weights
+    gram = weighted @ (X - centre) + alpha * np.eye(X.shape[1])
+    coef = np.linalg.solve(gram, weighted @ (targets - mean))
+    return coef.T, mean - centre @ coef
+
+
+def forbid(monkeypatch, *routes):
+    for route in routes:
+        monkeypatch.setattr(LeastSquaresClassifier, route, lambda *_: pytest.fail("a slow route"))
+
+
+def sparse_problem(n, d, k, density):
+    rng = np.random.default_rng(0)
+    X = sp.random(n, d, density, "csr", random_state=rng)
+    return X, np.arange(n) % k, rng.integers(0, 4, n)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("k", [2, 3, 6])
+@pytest.mark.parametrize(("n", "density"), [(60, 0.005), (5000, 0.02)])
+def test_sparse_ridge_is_solved_by_gradients(n, density, k, fit_intercept, monkeypatch):
+    forbid(monkeypatch, "_fit_tall", "_fit_wide")
+    X, y, weights = sparse_problem(n, 1000, k, density)
+    model = LeastSquaresClassifier(0.5, fit_intercept=fit_intercept).fit(X, y, weights)
+    coef, intercept = ridge(X.toarray(), y, weights, 0.5, fit_intercept)
+    assert_allclose(model.coef_, coef, atol=1e-8)
+    assert_allclose(model.intercept_, intercept, atol=1e-8)
+    with threadpool_limits(1):
+        assert np.array_equal(clone(model).fit(X, y, weights).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("fault", ["far column", "few iterations"])
+def test_gradients_that_cannot_prove_their_result_give_way(fault, monkeypatch):
+    X, y, weights = sparse_problem(300, 600, 3, 0.02)
+    coef, _ = ridge(np.c_[X.toarray(), y % 2], y, weights, 0.01, True)
+    X = sp.hstack([X, y[:, None] % 2 + (1e9 if fault == "far column" else 0)], "csr")
+    if fault == "few iterations":
+        monkeypatch.setattr(least_squares, "_MOST_ITERATIONS", 20)
+    model = LeastSquaresClassifier(0.01)
+    assert not model._fit_by_gradients(X, encode_labels(y, 1.0 * weights))
+    assert_allclose(model.fit(X, y, weights).coef_, coef, atol=1e-8)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n", [40, 300])
+def test_wide_dense_rows_are_solved_from_their_products(n, fit_intercept, monkeypatch):
+    forbid(monkeypatch, "_fit_tall", "_fit_wide")
+    X, y = blobs(n, k=3, d=500, sep=0.2)
+    weights = np.random.default_rng(0).integers(0, 4, n)
+    model = LeastSquaresClassifier(2.0, fit_intercept=fit_intercept).fit(X, y, weights)
+    assert_allclose(model.coef_, ridge(X, y, weights, 2.0, fit_intercept)[0], atol=1e-11)
+
+
+@pytest.mark.parametrize("n", [40, 200])
+def test_wide_rows_that_repeat_with_other_labels_get_the_shortest_solution(n):
+    X, y = blobs(n, k=3, d=1100, sep=0.2)
+    X[1] = X[0]
+    expected = np.linalg.pinv(X - X.mean(axis=0), 1e-11) @ np.eye(3)[y]
+    assert_allclose(LeastSquaresClassifier().fit(X, y).coef_, expected.T, atol=1e-10)

@@ -28,3 +28,13 @@ def test_blocks_and_pieces_add_up_to_the_whole(layout, container, cuts, monkeypa
     assert_allclose(found.means, [np.average(X, 0, weights * (y == k)) for k in range(3)])
     assert_allclose(found.scatter, expected, atol=1e-5)
     assert found.diagonal()[0] == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_order_of_the_cells_in_memory_changes_no_bit(dtype):
+    X = np.random.default_rng(0).normal(size=(100, 14)).astype(dtype)[::-1, ::2]
+    first, *rest = (
+        _moments.class_moments(rows, np.arange(100) % 3, np.ones(100), 3, "per_class").scatter
+        for rows in (X, X.copy("F"), X.astype(np.float64, "C"))
+    )
+    assert all(np.array_equal(first, other) for other in rest)

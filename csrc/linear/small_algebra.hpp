@@ -1,0 +1,19 @@
+// Dense float64 algebra on the calling thread, for matrices too small to repay waking a BLAS's.
+// Results are row-major and contiguous.
+#pragma once
+
+#include "base/matrix.hpp"
+
+namespace fastsvm::linear {
+
+// out += left × right. If `upper`, entries below the diagonal become meaningless.
+void add_product(const Matrix& left, const Matrix& right, bool upper, double* out);
+
+// Copies the upper triangle of a square onto the lower one.
+void mirror_upper(double* square, Index size);
+
+// Finds the upper triangle W with WᵀCW = I for the covariance C. False if a variance is zero, or
+// if an eigenvalue of the correlation matrix is at most `least`.
+bool invert_root(const double* covariance, Index size, double least, double* basis);
+
+}  // namespace fastsvm::linear
