@@ -77,8 +77,9 @@ def extension(name: str, patterns: list[str]) -> Extension:
     )
 
 
+SOLVER_FOLDERS = ["base", "simd", "algebra", "kernel", "smo", "linear", "logistic", "moments"]
 EXTENSIONS = [
-    extension("_fastsvm_solvers", ["base/*", "simd/*", "kernel/*", "smo/*", "linear/*", "logistic/*"]),
+    extension("_fastsvm_solvers", [f"{folder}/*" for folder in SOLVER_FOLDERS]),
     extension("_fastsvm_text", ["base/platform", "io/*"]),
 ]
 

@@ -33,7 +33,9 @@ class Monitor {
   explicit Monitor(const Limits& limits) : limits_(limits) {}
 
   double elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-  double seconds_left() const { return limits_.seconds < kInfinity ? limits_.seconds - elapsed() : kInfinity; }
+  double seconds_left() const {
+    return limits_.seconds < kInfinity ? limits_.seconds - elapsed() : kInfinity;
+  }
   bool expired() const { return seconds_left() <= 0; }
 
   void report(double gap) { gap_.store(gap, std::memory_order_relaxed); }

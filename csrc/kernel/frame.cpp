@@ -8,7 +8,8 @@
 namespace fastsvm {
 namespace {
 
-// A frame is judged from one row in kSampleStep, within these limits. More would show in a tiny fit.
+// A frame is judged from one row in kSampleStep, within these limits. More would show in a tiny
+// fit.
 constexpr Index kSampleStep = 8, kLeastSample = 9, kMostSample = 63;
 // Below this share of non-zeros, skipping the zeros beats the faster dense arithmetic.
 constexpr double kSparseDensity = 0.3;
@@ -30,7 +31,8 @@ void find_centre(const View& X, Span<const Index> sample, Space& space) {
   };
   if constexpr (View::kSparse) {
     std::vector<std::pair<Index, double>> entries;
-    for (Index row : sample) X.for_each(row, [&](Index k, double x) { entries.emplace_back(k, x); });
+    for (Index row : sample)
+      X.for_each(row, [&](Index k, double x) { entries.emplace_back(k, x); });
     std::sort(entries.begin(), entries.end(), [](auto a, auto b) { return a.first < b.first; });
     for (auto entry = entries.begin(); entry != entries.end();) {
       const Index column = entry->first;
@@ -53,7 +55,9 @@ template <class T>
 EntryMoments moments_of(const T* values, Index count, Index stride, double origin) {
   constexpr int kChains = 4;
   double first[kChains] = {}, second[kChains] = {};
-  const auto add = [&](int chain, double x) { first[chain] += x - origin, second[chain] += (x - origin) * (x - origin); };
+  const auto add = [&](int chain, double x) {
+    first[chain] += x - origin, second[chain] += (x - origin) * (x - origin);
+  };
   Index k = 0;
   for (; k + kChains <= count; k += kChains) {
     for (int c = 0; c < kChains; ++c) add(c, values[(k + c) * stride]);
@@ -71,19 +75,22 @@ EntryMoments moments_of(DenseView<T> X, Index row, double origin) {
 
 template <class T, class I>
 EntryMoments moments_of(CsrView<T, I> X, Index row, double origin) {
-  const auto own = moments_of(X.values + X.indptr[row], X.indptr[row + 1] - X.indptr[row], 1, origin);
+  const auto own =
+      moments_of(X.values + X.indptr[row], X.indptr[row + 1] - X.indptr[row], 1, origin);
   const double zeros = static_cast<double>(X.cols) - own.count;
   return {own.count + zeros, own.first - zeros * origin, own.second + zeros * origin * origin};
 }
 
 void add(EntryMoments& sums, double weight, const EntryMoments& part) {
-  sums.count += weight * part.count, sums.first += weight * part.first, sums.second += weight * part.second;
+  sums.count += weight * part.count, sums.first += weight * part.first,
+      sums.second += weight * part.second;
 }
 
 }  // namespace
 
 void choose_frame(const Matrix& X, Span<const Index> rows, bool centred, Space& space) {
-  const Index count = std::min(std::clamp(rows.size() / kSampleStep | 1, kLeastSample, kMostSample), rows.size());
+  const Index count =
+      std::min(std::clamp(rows.size() / kSampleStep | 1, kLeastSample, kMostSample), rows.size());
   if (count == 0) return;
   std::vector<Index> sample(count);
   for (Index s = 0; s < count; ++s) sample[s] = rows[s * rows.size() / count];
@@ -92,26 +99,32 @@ void choose_frame(const Matrix& X, Span<const Index> rows, bool centred, Space& 
   X.visit([&](const auto& view) {
     if (centred) find_centre(view, sample, space);
     for (Index s = 0; s < count; ++s) {
-      space.for_each_shifted(view, sample[s], [&](Index, double x) { norms[s] += space.norm_term(x), terms += x != 0; });
+      space.for_each_shifted(view, sample[s], [&](Index, double x) {
+        norms[s] += space.norm_term(x), terms += x != 0;
+      });
     }
   });
   terms /= static_cast<double>(count);
-  const double width = static_cast<double>(X.cols), mean = static_cast<double>(X.stored()) / static_cast<double>(X.rows);
+  const double width = static_cast<double>(X.cols),
+               mean = static_cast<double>(X.stored()) / static_cast<double>(X.rows);
   // A sample can mislead, and must never make a sparse matrix dense.
   space.sparse = mean < kSparseDensity / 2 * width || terms < kSparseDensity * width;
   const double usual = median(norms);
-  space.typical = {usual > 0 ? usual : *std::max_element(norms.begin(), norms.end()), space.sparse ? terms : width};
+  space.typical = {usual > 0 ? usual : *std::max_element(norms.begin(), norms.end()),
+                   space.sparse ? terms : width};
 }
 
 double entry_origin(const Matrix& X, const double* weights) {
   if (2 * X.entries_a_row() <= X.cols) return 0;
   std::vector<double> values;
   const Index row = std::max_element(weights, weights + X.rows) - weights;
-  X.visit([&](const auto& view) { view.for_each(row, [&](Index, double x) { values.push_back(x); }); });
+  X.visit(
+      [&](const auto& view) { view.for_each(row, [&](Index, double x) { values.push_back(x); }); });
   return values.empty() ? 0 : median(values);
 }
 
-EntryMoments entry_moments(const Matrix& X, const double* weights, double origin, const Limits& limits) {
+EntryMoments entry_moments(const Matrix& X, const double* weights, double origin,
+                           const Limits& limits) {
   const Index grain = 1 + kEntriesPerTask / (X.entries_a_row() + 8);
   std::vector<EntryMoments> parts(ceil_div(X.rows, grain));
   Team(limits).run_ranges(X.rows, grain, [&](Index first, Index last, int) {

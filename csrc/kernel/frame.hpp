@@ -20,6 +20,7 @@ double entry_origin(const Matrix& X, const double* weights);
 struct EntryMoments {
   double count = 0, first = 0, second = 0;
 };
-EntryMoments entry_moments(const Matrix& X, const double* weights, double origin, const Limits& limits);
+EntryMoments entry_moments(const Matrix& X, const double* weights, double origin,
+                           const Limits& limits);
 
 }  // namespace fastsvm

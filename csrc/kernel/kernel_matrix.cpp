@@ -246,7 +246,8 @@ double KernelMatrix::error_mass(const Moves& moves) const {
   return traits_.relative_error && size > 0 ? size * least : mass;
 }
 
-void KernelMatrix::estimate_errors(Span<const Index> targets, const Moves& moves, double* errors) const {
+void KernelMatrix::estimate_errors(Span<const Index> targets, const Moves& moves,
+                                   double* errors) const {
   // The worst case of float64's rounding is some forty times the size of a sum's terms, times 2⁻⁵³.
   constexpr double kLikelyShare = 1.0 / 16;
   const double mass = kLikelyShare * error_mass(moves);

@@ -32,7 +32,7 @@ class LinearProduct {
   }
 
  private:
-  const simd::RowOps<double>& ops_ = simd::ops().linear.row64;
+  const simd::RowOps<double>& ops_ = simd::ops().row64;
   const Points<double>& targets_;
   const Points<double>& sources_;
   std::vector<double> sum_;

@@ -22,7 +22,7 @@ template <class T, class I>
 double gather(CsrView<T, I> X, DenseView<double> weights, Index first, Index last, double* out) {
   const Index count = weights.rows;
   if (count > 1 && weights.row_stride == 1) {
-    const auto add = simd::ops().linear.row64.add;
+    const auto add = simd::ops().row64.add;
     std::fill(out, out + (last - first) * count, 0.0);
     for (Index i = first; i < last; ++i) {
       X.for_each(i, [&](Index column, double x) {

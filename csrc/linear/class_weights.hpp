@@ -30,9 +30,9 @@ class ClassWeights {
     if constexpr (Rows::kSparse) {
       if (chosen.size() == classes_) {
         std::fill_n(out, classes_, 0.0);
-        const auto add = simd::ops().linear.row64.add;
+        const auto add_row = simd::ops().row64.add;
         return rows_.for_each(
-            i, [&](Index j, double x) { add(feature(j), nullptr, x, out, classes_); });
+            i, [&](Index j, double x) { add_row(feature(j), nullptr, x, out, classes_); });
       }
       for (Index p = 0; p < chosen.size(); p += kTogether) {
         const double* first[kTogether];
@@ -57,7 +57,7 @@ class ClassWeights {
 
   // Σ ‖w_k‖²
   double squared_norm() const {
-    const auto square = simd::ops().linear.row64.square;
+    const auto square = simd::ops().row64.square;
     if constexpr (Rows::kSparse) return square(by_feature_.data(), nullptr, length(by_feature_));
     double sum = 0;
     for (Index k = 0; k < classes_; ++k) sum += square(model(k), nullptr, cols_);

@@ -77,7 +77,7 @@ class DualDescent {
 
  private:
   static double half_square(Span<const double> v) {
-    return simd::ops().linear.row64.square(v.data(), nullptr, v.size()) / 2;
+    return simd::ops().row64.square(v.data(), nullptr, v.size()) / 2;
   }
 
   double residual(Index i) const { return loss_.target[i] - rows_.dot(i, w_.data()) - intercept_; }

@@ -20,7 +20,7 @@ class Fit {
   // Returns the data's magnitude. The centre is the point of each column's range nearest to zero.
   // So a wild cell cannot make any entry larger, and a sparse column keeps its unstored zeros.
   double measure() {
-    Vector low(matrix_.cols), high(matrix_.cols);
+    Reals low(matrix_.cols), high(matrix_.cols);
     column_ranges(matrix_, low.data(), high.data(), team_);
     double largest = 0;
     bool offset = false;
@@ -90,8 +90,13 @@ class Fit {
     const ProblemLoss loss(problems_, k, matrix_.rows);
     const double scaling = problems_.intercept_scaling;
     if (!problems_.l1) {
-      const SharedHessian* shared = shared_.weight ? &shared_ : nullptr;
-      return newton_single(single_data(), loss.get(), scaling, shared, rest, model, duals, team_);
+      Shard shard(single_data(), loss.get(), duals, shared_.weight ? &shared_ : nullptr, team_);
+      const Single single{matrix_.cols, shard.data().centre, scaling, loss.get().squared,
+                          out_.sigma ? out_.sigma[k] : 0};
+      const Outcome outcome = newton_single(shard, single, rest, model, team_);
+      if (duals) std::copy(shard.beta().begin(), shard.beta().end(), duals);
+      if (out_.sigma) out_.sigma[k] = outcome.sigma;
+      return outcome;
     }
     shift_intercept(model, +1);
     const Outcome outcome =
@@ -106,8 +111,8 @@ class Fit {
     double* const model = out_.models + k * width_;
     double* const duals = out_.duals ? out_.duals + k * matrix_.rows : nullptr;
     const bool descended = out_.objective[k] < kInfinity;
-    const Vector old_model(model, model + (descended ? models * width_ : 0));
-    const Vector old_duals(duals, duals + (descended && duals ? models * matrix_.rows : 0));
+    const Reals old_model(model, model + (descended ? models * width_ : 0));
+    const Reals old_duals(duals, duals + (descended && duals ? models * matrix_.rows : 0));
     if (descended && team_.monitor().expired()) {
       out_.status[k] = static_cast<Index>(Status::kMaxTime);
       return;
@@ -129,7 +134,7 @@ class Fit {
   const Solutions& out_;
   Team& team_;
   const Index width_;
-  Vector centre_;  // Empty for none.
+  Reals centre_;  // Empty for none.
   SharedHessian shared_;
 };
 

@@ -86,8 +86,8 @@ class JointNewton final : public Newton {
   Index at(Index i, Index k) const { return i * classes_ + k; }
 
   // The loss ignores what all classes share, so that stays 0, whatever the rounding.
-  void drop_common(Vector& models) const {
-    Vector mean(width_);
+  void drop_common(Reals& models) const {
+    Reals mean(width_);
     for (Index k = 0; k < classes_; ++k)
       add_scaled(1.0 / classes_, {&models[k * width_], width_}, mean.data());
     for (Index k = 0; k < classes_; ++k) add_scaled(-1, mean, &models[k * width_]);
@@ -108,11 +108,11 @@ class JointNewton final : public Newton {
 
   // Calls body(first, last, sums) on parts of [0, count), and returns the total of their sums.
   template <class Body>
-  Vector sum_parts(Index count, Index work, Index size, const Body& body) {
+  Reals sum_parts(Index count, Index work, Index size, const Body& body) {
     constexpr Index kMostParts = 16, kMostValues = 1 << 20;
     const Index most = std::clamp<Index>(kMostValues / size, 1, kMostParts);
     const Index parts = std::clamp<Index>(count * work / (kTaskWork + 4 * size), 1, most);
-    std::vector<Vector> sums(parts);
+    std::vector<Reals> sums(parts);
     team_.run(parts, [&](Index part, int) {
       sums[part].resize(size);
       body(count * part / parts, count * (part + 1) / parts, sums[part].data());
@@ -132,7 +132,7 @@ class JointNewton final : public Newton {
   }
 
   // Each row's scores, plus `margin` for the classes other than its own.
-  void multiply_all(const Vector& models, double margin, Vector& out) {
+  void multiply_all(const Reals& models, double margin, Reals& out) {
     with_rows(data_, [&](const auto& rows) {
       const Index grain = ceil_div(kTaskWork, classes_ * row_work(data_.matrix));
       team_.run_ranges(count_, grain, [&](Index i, Index last, int) {
@@ -145,9 +145,9 @@ class JointNewton final : public Newton {
     });
   }
 
-  Sums sums_at(const Vector& scores) {
+  Sums sums_at(const Reals& scores) {
     const Index size = classes_ * width_, work = 2 * row_work(data_.matrix) + 4 * classes_;
-    Vector total = with_rows(data_, [&](const auto& rows) {
+    Reals total = with_rows(data_, [&](const auto& rows) {
       return sum_parts(count_, work, size + 2, [&](Index i, Index last, double* sums) {
         for (; i < last; ++i) {
           const double* own = &scores[at(i, 0)];
@@ -201,7 +201,7 @@ class JointNewton final : public Newton {
   }
 
   Derivatives probe(double step) override {
-    const Vector total =
+    const Reals total =
         sum_parts(count_, kShareWork * classes_, 2, [&](Index i, Index last, double* sums) {
           std::vector<Share> held(classes_);
           double slope = 0, bend = 0;
@@ -221,15 +221,15 @@ class JointNewton final : public Newton {
   }
 
   // Zero for an intercept that is not fitted.
-  Vector downhill(const Vector& pull) const {
-    Vector slope(pull.size());
+  Reals downhill(const Reals& pull) const {
+    Reals slope(pull.size());
     for (Index p = 0; p < length(pull); ++p)
       slope[p] = ridge_[p] > 0 ? pull[p] - ridge_[p] * variables_[p] : 0;
     return slope;
   }
 
-  double mismatch(const Vector& pull) const override {
-    const Vector off = downhill(pull);
+  double mismatch(const Reals& pull) const override {
+    const Reals off = downhill(pull);
     double sum = 0;
     for (Index p = 0; p < length(off); ++p)
       sum += ridge_[p] > 0 ? off[p] * (off[p] / ridge_[p]) : 0;
@@ -263,7 +263,7 @@ class JointNewton final : public Newton {
     const Index size = classes_ * width_;
     const Index work = 2 * row_work(data_.matrix) * length(holders_) / (length(curved_) + 1);
     const Index iterations = with_rows(data_, [&](const auto& rows) {
-      Vector scale(size);
+      Reals scale(size);
       for (const auto& [i, first, last] : curved_) {
         const double cost = cost_[i];
         for (Index p = first; p < last; ++p) {
@@ -275,9 +275,9 @@ class JointNewton final : public Newton {
       for (Index p = 0; p < size; ++p) {
         scale[p] = ridge_[p] > 0 ? ridge_[p] + kDiagonalShare * sigma_ * scale[p] : kInfinity;
       }
-      const auto product = [&](const Vector& v, Vector& out) {
+      const auto product = [&](const Reals& v, Reals& out) {
         out = sum_parts(length(curved_), work, size, [&](Index c, Index end, double* sums) {
-          Vector change(classes_);
+          Reals change(classes_);
           for (; c < end; ++c) {
             const auto [i, first, last] = curved_[c];
             double mean = 0;
@@ -341,7 +341,7 @@ class JointNewton final : public Newton {
   const Index* const codes_;
   const double* const cost_;
   const Index count_, classes_, width_;
-  Vector shares_, change_, scores_, anchor_;
+  Reals shares_, change_, scores_, anchor_;
   Sums sums_;
   std::vector<Curved> curved_;
   std::vector<Index> holders_;

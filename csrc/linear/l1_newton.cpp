@@ -120,7 +120,7 @@ class L1Newton {
     restart();
     Progress progress;
     const Index before = steps_;
-    for (Vector pull; steps_ < most_steps && !expired() && aim < kInfinity; ++steps_) {
+    for (Reals pull; steps_ < most_steps && !expired() && aim < kInfinity; ++steps_) {
       const Certificate own = certificate(shard, shard.data(), pull = shard.sums().pull, false);
       if (whole) team_.monitor().report(own.relative());
       if (own.relative() <= aim || progress.stalled(own)) break;
@@ -134,9 +134,9 @@ class L1Newton {
   }
 
   // `pull` is Σ beta z over the features of `data`. It is summed here if it is `stale`.
-  Certificate certificate(const Shard& shard, const Data& data, Vector& pull, bool stale) {
-    const Vector* beta = &shard.beta();
-    Vector balanced;
+  Certificate certificate(const Shard& shard, const Data& data, Reals& pull, bool stale) {
+    const Reals* beta = &shard.beta();
+    Reals balanced;
     if (intercept_price_ == 0) {
       balanced.resize(beta->size());
       std::transform(beta->begin(), beta->end(), balanced.begin(), Balance(*beta));
@@ -160,7 +160,7 @@ class L1Newton {
   }
 
   // Works on the Hessian if that is quicker than the passes that its columns last took.
-  void lower_model(Shard& shard, Vector& goal) {
+  void lower_model(Shard& shard, Reals& goal) {
     // In passes: transposing the rows. In factorisations: a step on the Hessian.
     constexpr double kTransposing = 6, kFactorisations = 3;
     // The first Hessian serves about this many steps.
@@ -182,7 +182,7 @@ class L1Newton {
   }
 
   void step(Shard& shard) {
-    Vector direction = point_;
+    Reals direction = point_;
     lower_model(shard, direction);
     double first_slope = 0;
     for (Index p = 0; p < length(point_); ++p) {
@@ -215,9 +215,9 @@ class L1Newton {
   const double intercept_price_;
   double* const model_;
   Team& team_;
-  Vector pull_;  // On all features, at the last certificate.
+  Reals pull_;  // On all features, at the last certificate.
   std::vector<Index> chosen_;
-  Vector point_, price_;  // Of the working set, then the intercept.
+  Reals point_, price_;  // Of the working set, then the intercept.
   Extract working_, columns_;
   Square hessian_;
   double damping_ = kFirstDamping;

@@ -29,16 +29,15 @@ class GramForm {
     add_scaled(change, {hessian_[j], hessian_.size()}, pushed_.data());
   }
 
-  double quadratic(const Face& face, const Vector& v) const {
-    Vector spread(hessian_.size());
+  double quadratic(const Face& face, const Reals& v) const {
+    Reals spread(hessian_.size());
     for (Index p = 0; p < length(face); ++p) spread[face[p]] = v[p];
     double sum = 0;
     for (Index p = 0; p < length(face); ++p) sum += v[p] * dot(spread, hessian_[face[p]]);
     return sum;
   }
 
-  void solve(const Face& face, const Vector& bend, double, const Vector& downhill,
-             Vector& direction) {
+  void solve(const Face& face, const Reals& bend, double, const Reals& downhill, Reals& direction) {
     const auto fill = [&] {
       factor_.reset(length(face));
       for (Index p = 0; p < length(face); ++p) {
@@ -53,7 +52,7 @@ class GramForm {
 
  private:
   const Square& hessian_;
-  Vector pushed_;
+  Reals pushed_;
   Square factor_;
   Team& team_;
 };
@@ -74,16 +73,16 @@ class ColumnForm {
   double pushed(Index j) { return times(j, moved_); }
   void move(Index j, double change) { columns_.add(j, change, moved_.data()); }
 
-  double quadratic(const Face& face, const Vector& v) {
+  double quadratic(const Face& face, const Reals& v) {
     combine(face, v);
     return dot(trial_, trial_.data());
   }
 
-  void solve(const Face& face, const Vector& bend, double damped, const Vector& downhill,
-             Vector& direction) {
+  void solve(const Face& face, const Reals& bend, double damped, const Reals& downhill,
+             Reals& direction) {
     // Trades the accuracy on one face against finding the right one.
     constexpr Index kMostIterations = 25;
-    const auto product = [&](const Vector& v, Vector& out) {
+    const auto product = [&](const Reals& v, Reals& out) {
       combine(face, v);
       for (Index p = 0; p < length(face); ++p)
         out[p] = times(face[p], trial_) + damped * bend[p] * v[p];
@@ -92,24 +91,24 @@ class ColumnForm {
   }
 
  private:
-  double times(Index j, const Vector& v) {
+  double times(Index j, const Reals& v) {
     entries += columns_.entries(j);
     return columns_.dot(j, v.data());
   }
-  void combine(const Face& face, const Vector& v) {
+  void combine(const Face& face, const Reals& v) {
     std::fill(trial_.begin(), trial_.end(), 0.0);
     for (Index p = 0; p < length(face); ++p) columns_.add(face[p], v[p], trial_.data());
   }
 
   const Columns columns_;
-  Vector moved_, trial_;  // columnsᵀ d, and the same for a trial.
+  Reals moved_, trial_;  // columnsᵀ d, and the same for a trial.
   Monitor& monitor_;
 };
 
 template <class Form>
 class Solver {
  public:
-  Solver(Form& form, const Lasso& lasso, Vector& point)
+  Solver(Form& form, const Lasso& lasso, Reals& point)
       : form_(form),
         lasso_(lasso),
         start_(point),
@@ -177,7 +176,7 @@ class Solver {
   // Returns whether a weight stopped at zero.
   bool move_face() {
     Face face;
-    Vector bend, downhill, direction;
+    Reals bend, downhill, direction;
     for (Index j = 0; j < length(point_); ++j) {
       if (!(bend_[j] > 0) || (point_[j] == 0 && lasso_.price[j] > 0)) continue;
       face.push_back(j), bend.push_back(bend_[j]);
@@ -185,7 +184,7 @@ class Solver {
     }
     form_.solve(face, bend, damped_, downhill, direction);
     const Index size = length(face);
-    Vector stops(size, kInfinity), change(size), best;
+    Reals stops(size, kInfinity), change(size), best;
     double first_stop = 1, best_rise = 0;
     for (Index p = 0; p < size; ++p) {
       const double weight = point_[face[p]];
@@ -215,20 +214,20 @@ class Solver {
 
   Form& form_;
   const Lasso& lasso_;
-  const Vector start_;
-  Vector& point_;
-  Vector bend_;          // The damped diagonal.
+  const Reals start_;
+  Reals& point_;
+  Reals bend_;           // The damped diagonal.
   const double damped_;  // The damping's share of it.
 };
 
 }  // namespace
 
-void lower_lasso(const Square& hessian, const Lasso& lasso, Vector& point, Team& team) {
+void lower_lasso(const Square& hessian, const Lasso& lasso, Reals& point, Team& team) {
   GramForm form(hessian, team);
   Solver(form, lasso, point).run(team.monitor());
 }
 
-double lower_lasso(const Matrix& columns, const Lasso& lasso, Vector& point, Team& team) {
+double lower_lasso(const Matrix& columns, const Lasso& lasso, Reals& point, Team& team) {
   // What is left undone is guessed to take this many times the work done.
   constexpr double kUnfinished = 3;
   const auto lower = [&](const auto& typed) {

@@ -5,24 +5,24 @@
 // along the Newton direction of their face, and each stops at zero.
 #pragma once
 
-#include "linear/square.hpp"
+#include "linear/hessian.hpp"
 #include "linear/steps.hpp"
 
 namespace fastsvm::linear {
 
 struct Lasso {
-  const Vector& pull;
-  const Vector& price;  // Infinite for a weight that stays at zero.
+  const Reals& pull;
+  const Reals& price;  // Infinite for a weight that stays at zero.
   double damping;
 };
 
 // Both take `point` from the start to start + d.
 
 // H is given, with both of its triangles, and faces are factorised.
-void lower_lasso(const Square& hessian, const Lasso& lasso, Vector& point, Team& team);
+void lower_lasso(const Square& hessian, const Lasso& lasso, Reals& point, Team& team);
 
 // H = columns × columnsᵀ, and faces take conjugate gradients. Returns the passes over `columns`
 // that it took, or a guess at those it would have needed.
-double lower_lasso(const Matrix& columns, const Lasso& lasso, Vector& point, Team& team);
+double lower_lasso(const Matrix& columns, const Lasso& lasso, Reals& point, Team& team);
 
 }  // namespace fastsvm::linear

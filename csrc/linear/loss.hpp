@@ -37,19 +37,20 @@ struct Loss {
   }
 };
 
-// Factors, at most 1, on the positive and on the negative dual variables that make them sum to
-// zero, as a free intercept demands. Each stays in its box.
+// The sums of the positive dual variables, and of the negative ones negated. Shrinking the heavier
+// side makes them all sum to zero, as a free intercept demands, and each stays in its box.
 struct Balance {
-  double positive = 1, negative = 1;
+  double above = 0, below = 0;
 
   Balance() = default;
   explicit Balance(Span<const double> beta) {
-    double above = 0, below = 0;
     for (double b : beta) above += std::max(b, 0.0), below -= std::min(b, 0.0);
-    if (above > below) positive = below / above;
-    if (below > above) negative = above / below;
   }
-  double operator()(double beta) const { return beta * (beta > 0 ? positive : negative); }
+  double operator()(double beta) const {
+    return (beta > 0) == (above > below) && above != below
+               ? beta * (std::min(above, below) / std::max(above, below))
+               : beta;
+  }
 };
 
 }  // namespace fastsvm::linear

@@ -20,10 +20,11 @@ constexpr double kExactWorth = 2;
 
 }  // namespace
 
-void Newton::begin(bool squared, double residual) {
+void Newton::begin(bool squared, double residual, double sigma) {
   squared_ = squared;
   sigma_ = squared ? 2 : residual > 0 ? 1 / residual : 1;
   largest_sigma_ = sigma_ * kMostSigmaGrowth;
+  sigma_ = std::max(sigma_, sigma);
   result_ = variables_;
   advance(0);
 }
@@ -57,6 +58,7 @@ Outcome Newton::run(const Options& options) {
         kept.objective = proof.objective, kept.gap = proof.relative();
         result_ = variables_;
       }
+      kept.sigma = sigma_;
       if (kept.gap <= options.tol) return kept;
       if (reason != Status::kConverged) return kept.status = reason, kept;
       advance(0);  // The certificate has cleared the sums of their rounding.

@@ -15,14 +15,22 @@ struct Outcome {
   double objective, gap;  // The gap is relative.
   Index steps;
   Status status;
+  double sigma = 0;  // At the end.
 };
 
 // Each solver improves `model` and, unless they are null, `duals`.
 
 // One model with the L2 penalty. Its intercept is that of the rows without their centre.
-Outcome newton_single(const Data& data, const Loss& loss, double intercept_scaling,
-                      const SharedHessian* shared, const Options& options, double* model,
-                      double* duals, Team& team);
+struct Single {
+  Index cols;
+  const double* centre;
+  double intercept_scaling;
+  bool squared;
+  double sigma = 0;  // Where an earlier run on the same problem ended, if not zero.
+};
+// If the shards throw, `model` is left as the last one certified.
+Outcome newton_single(Shards& shards, const Single& single, const Options& options, double* model,
+                      Team& team);
 
 // Crammer–Singer, as in descend_crammer_singer.
 Outcome newton_joint(const Matrix& matrix, const Problems& problems, const Options& options,
@@ -43,24 +51,17 @@ class Newton {
   static constexpr double kDiagonalShare = 0.01;
   static constexpr double kRounding = 1e-14;
 
-  // Of the ways to a direction.
-  struct Times {
-    double iteration;   // Of conjugate gradients.
-    double factorised;  // What each factorised step takes; infinite if there are too many unknowns.
-    double setup;       // What only the first one takes.
-  };
-
   explicit Newton(Team& team) : team_(team) {}
   ~Newton() = default;
 
   // Call it once the rows are at `variables_`. `residual` is the size of a typical one.
-  void begin(bool squared, double residual);
+  void begin(bool squared, double residual, double sigma = 0);
 
   virtual const Sums& sums() const = 0;
   // The sums from scratch, for feasible dual variables.
   virtual Sums certified_sums() = 0;
   // The part of the duality gap that is due to the weights not being Σ beta x.
-  virtual double mismatch(const Vector& pull) const = 0;
+  virtual double mismatch(const Reals& pull) const = 0;
   virtual Times times() = 0;
   // Both set `direction_`. The first returns the iterations that it took.
   virtual Index iterate(Index most) = 0;
@@ -72,8 +73,8 @@ class Newton {
   virtual void update_multipliers() = 0;
 
   Team& team_;
-  Vector variables_, ridge_, direction_;
-  Vector result_;  // The best variables that were certified.
+  Reals variables_, ridge_, direction_;
+  Reals result_;  // The best variables that were certified.
   double sigma_ = 0;
 
  private:

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "base/buffer.hpp"
-#include "linear/square.hpp"
 
 namespace fastsvm::linear {
 namespace {
@@ -175,19 +174,6 @@ void sum_projections(const Data& data, const double* weight, const double* model
     rows.add(i, factor, sums);
     sums[data.matrix.cols] += factor;
   });
-}
-
-void sum_outer_products(const Data& data, const double* weight, double* out, Team& team) {
-  std::vector<WeightedRow> rows;
-  for (Index i = 0; i < data.matrix.rows; ++i) {
-    if (weight[i] != 0) rows.push_back({i, weight[i]});
-  }
-  const Index size = data.matrix.cols + 1;
-  Square gram(size);
-  add_outer_products(data, rows, gram, team);
-  for (Index i = 0; i < size; ++i) {
-    for (Index j = 0; j <= i; ++j) out[i * size + j] = out[j * size + i] = gram[i][j];
-  }
 }
 
 void probe(const simd::Smoothing& rows, Index count, double step, double* sums, Team& team) {

@@ -16,12 +16,10 @@ void column_ranges(const Matrix& matrix, double* low, double* high, Team& team);
 // out[i] = z_i · model, for all rows or, unless `wanted` is null, where wanted[i] is not zero.
 void multiply(const Data& data, const double* model, const double* wanted, double* out, Team& team);
 
-// The next four skip the rows whose weight is zero.
+// The next three skip the rows whose weight is zero.
 // out = Σ weight_i z_i
 void sum_rows(const Data& data, const double* weight, double* out, Team& team);
-// out = Σ weight_i z_i z_iᵀ
-void sum_outer_products(const Data& data, const double* weight, double* out, Team& team);
-// The diagonal of that matrix.
+// The diagonal of Σ weight_i z_i z_iᵀ.
 void sum_squares(const Data& data, const double* weight, double* out, Team& team);
 // The product of that matrix with `model`.
 void sum_projections(const Data& data, const double* weight, const double* model, double* out,

@@ -42,6 +42,7 @@ struct Solutions {
   double* gap = nullptr;
   Index* passes = nullptr;
   Index* status = nullptr;
+  double* sigma = nullptr;  // Lets Newton's method go on where it ended. May be null.
 };
 
 struct Certificate {

@@ -36,9 +36,9 @@ class DenseRows {
       throw std::invalid_argument("The rows of a dense matrix must be contiguous.");
     }
     if constexpr (std::is_same_v<T, float>) {
-      ops_ = simd::ops().linear.row32;
+      ops_ = simd::ops().row32;
     } else {
-      ops_ = simd::ops().linear.row64;
+      ops_ = simd::ops().row64;
     }
   }
 

@@ -7,7 +7,7 @@ namespace {
 // digits.
 constexpr double kMostCancellation = 1e7;
 
-double largest(const Vector& values) {
+double largest(const Reals& values) {
   double most = 0;
   for (double value : values) most = std::max(most, std::abs(value));
   return most;
@@ -20,7 +20,7 @@ Shard::Shard(const Data& data, const Loss& loss, const double* beta, const Share
     : data_(data),
       loss_(loss),
       shared_(shared),
-      team_(team),
+      team_(&team),
       count_(data.matrix.rows),
       width_(data.matrix.cols + 1),
       anchor_(count_),
@@ -42,9 +42,9 @@ simd::Smoothing Shard::smoothing(double sigma) {
           sigma,        loss_.epsilon, loss_.two_sided, !loss_.squared};
 }
 
-void Shard::residual_at(const double* model, Vector& out) {
+void Shard::residual_at(const double* model, Reals& out) {
   if (std::any_of(model, model + width_ - 1, [](double w) { return w != 0; })) {
-    multiply(data_, model, nullptr, out.data(), team_);
+    multiply(data_, model, nullptr, out.data(), *team_);
   } else {
     std::fill(out.begin(), out.end(), model[width_ - 1]);
   }
@@ -52,33 +52,39 @@ void Shard::residual_at(const double* model, Vector& out) {
 }
 
 void Shard::sum_pull() {
-  sum_rows(data_, beta_.data(), sums_.pull.data(), team_);
+  sum_rows(data_, beta_.data(), sums_.pull.data(), *team_);
   pull_peak_ = largest(sums_.pull);
 }
 
-void Shard::start(const double* model) {
+Shards::Start Shard::start(const double* model) {
   residual_at(model, residual_);
   pull_peak_ = kInfinity;
+  Start sums;
+  for (Index i = 0; i < count_; ++i) {
+    sums.rows += loss_.cost[i] > 0, sums.cost += loss_.cost[i];
+    sums.spread += loss_.cost[i] * (loss_.two_sided ? std::abs(residual_[i]) : 1);
+  }
+  return sums;
 }
 
 void Shard::aim(const double* direction) {
   direction_.assign(direction, direction + width_);
-  multiply(data_, direction, nullptr, change_.data(), team_);
+  multiply(data_, direction, nullptr, change_.data(), *team_);
 }
 
 Derivatives Shard::probe(double sigma, double step) {
   double sums[2];
-  linear::probe(smoothing(sigma), count_, step, sums, team_);
+  linear::probe(smoothing(sigma), count_, step, sums, *team_);
   return {sums[0], sums[1]};
 }
 
 void Shard::advance(double sigma, double step) {
   const bool foreseen = step != 0 && hessian_is_current_;
   const simd::Duals duals{beta_.data(), curvature_.data(), surprise_.data(), foreseen};
-  linear::advance(smoothing(sigma), count_, step, duals, team_);
+  linear::advance(smoothing(sigma), count_, step, duals, *team_);
   hessian_is_current_ = false;
   if (pull_peak_ < kInfinity) {
-    sum_rows(data_, surprise_.data(), scratch_.data(), team_);
+    sum_rows(data_, surprise_.data(), scratch_.data(), *team_);
     add_scaled(1, scratch_, sums_.pull.data());
     if (foreseen) hessian_.add_product(-sigma * step, direction_.data(), sums_.pull.data());
   }
@@ -86,23 +92,23 @@ void Shard::advance(double sigma, double step) {
   pull_peak_ = std::max(pull_peak_, size);
   if (pull_peak_ > kMostCancellation * size) sum_pull();
   double sums[2];
-  assess(loss_, count_, residual_.data(), beta_.data(), sums, team_);
+  assess(loss_, count_, residual_.data(), beta_.data(), sums, *team_);
   sums_.loss = sums[0], sums_.row_gaps = sums[1];
 }
 
 Sums Shard::certify(const double* model, const Balance& balanced) {
   sum_pull();
   Sums fresh = sums_;
-  Vector beta(count_), residual(count_);
+  Reals beta(count_), residual(count_);
   for (Index i = 0; i < count_; ++i)
     beta[i] = balanced(beta_[i]), surprise_[i] = beta[i] - beta_[i];
-  if (balanced.positive != 1 || balanced.negative != 1) {
-    sum_rows(data_, surprise_.data(), scratch_.data(), team_);
+  if (balanced.above != balanced.below) {
+    sum_rows(data_, surprise_.data(), scratch_.data(), *team_);
     add_scaled(1, scratch_, fresh.pull.data());
   }
   residual_at(model, residual);
   double sums[2];
-  assess(loss_, count_, residual.data(), beta.data(), sums, team_);
+  assess(loss_, count_, residual.data(), beta.data(), sums, *team_);
   fresh.loss = sums[0], fresh.row_gaps = sums[1];
   return fresh;
 }
@@ -120,6 +126,17 @@ Index Shard::changed_rows() const {
 
 Index Shard::hessian_rows() const { return std::min(curved_rows(), changed_rows()); }
 
+Times Shard::times() const {
+  const Matrix& matrix = data_.matrix;
+  const double iteration = curved_rows() * row_time(matrix) + count_ + 4 * width_ + 300;
+  if (matrix.cols > kMostFactorised) return {iteration, kInfinity, 0};
+  const double summing = hessian_rows() * outer_product_time(matrix);
+  if (has_hessian()) return {iteration, factor_time(matrix.cols) + summing, 0};
+  // Later steps add only the rows that enter or leave: about this share of them.
+  constexpr double kChanging = 0.25;
+  return {iteration, factor_time(matrix.cols) + kChanging * summing, (1 - kChanging) * summing};
+}
+
 // Returns whether the sum has kept enough digits.
 bool Shard::add_to_hessian(double negligible) {
   changes_.clear();
@@ -127,7 +144,7 @@ bool Shard::add_to_hessian(double negligible) {
     if (curvature_[i] != in_hessian_[i]) changes_.push_back({i, curvature_[i] - in_hessian_[i]});
   }
   for (Index j = 0; j < width_; ++j) hessian_peak_[j] = std::max(hessian_peak_[j], hessian_[j][j]);
-  add_outer_products(data_, changes_, hessian_, team_);
+  add_outer_products(data_, changes_, hessian_, *team_);
   in_hessian_ = curvature_;
   for (Index j = 0; j < width_; ++j) {
     if (hessian_peak_[j] > kMostCancellation * (hessian_[j][j] + negligible)) return false;

@@ -9,31 +9,24 @@ namespace {
 
 class SingleNewton final : public Newton {
  public:
-  SingleNewton(const Data& data, const Loss& loss, double scaling, const SharedHessian* shared,
-               const double* model, const double* duals, Team& team)
+  SingleNewton(Shards& shards, const Single& single, const double* model, Team& team)
       : Newton(team),
-        shard_(data, loss, duals, shared, team),
-        cols_(data.matrix.cols),
-        centre_(data.centre, data.centre ? cols_ : 0),
-        give_(scaling * scaling) {
+        shard_(shards),
+        cols_(single.cols),
+        centre_(single.centre, single.centre ? cols_ : 0),
+        give_(single.intercept_scaling * single.intercept_scaling) {
     variables_.assign(model, model + cols_);
     variables_.insert(variables_.end(), {model[cols_] + dot(centre_, model), model[cols_]});
     ridge_.assign(cols_, 1);
     ridge_.insert(ridge_.end(), {0, give_ > 0 ? 1 / give_ : 0});
-    shard_.start(variables_.data());
-    double rows = 0, cost = 0, spread = 0;
-    for (Index i = 0; i < data.matrix.rows; ++i) {
-      rows += loss.cost[i] > 0, cost += loss.cost[i];
-      spread += loss.cost[i] * (loss.two_sided ? std::abs(shard_.residual()[i]) : 1);
-    }
-    mean_cost_ = cost / std::max(rows, 1.0);
-    begin(loss.squared, spread / cost);
+    const Shards::Start start = shard_.start(variables_.data());
+    mean_cost_ = start.cost / std::max(start.rows, 1.0);
+    begin(single.squared, start.spread / start.cost, single.sigma);
   }
 
-  void store(double* model, double* duals) const {
+  void store(double* model) const {
     std::copy_n(result_.begin(), cols_, model);
     model[cols_] = free() ? result_[cols_] - dot(centre_, model) : result_[cols_ + 1];
-    if (duals) std::copy(shard_.beta().begin(), shard_.beta().end(), duals);
   }
 
  private:
@@ -47,15 +40,15 @@ class SingleNewton final : public Newton {
   void update_multipliers() override { shard_.update_multipliers(); }
 
   Sums certified_sums() override {
-    if (free()) return shard_.certify(variables_.data(), Balance(shard_.beta()));
-    Vector centred = variables_;
+    if (free()) return shard_.certify(variables_.data(), shard_.balance());
+    Reals centred = variables_;
     centred[cols_] = intercept() + dot(centre_, variables_.data());
     return shard_.certify(centred.data(), Balance());
   }
 
   // The slope downhill in the weights and one intercept: the centred one if it is free.
-  Vector downhill(const Vector& pull) const {
-    Vector slope = pull;
+  Reals downhill(const Reals& pull) const {
+    Reals slope = pull;
     add_scaled(-1, {variables_.data(), cols_}, slope.data());
     if (free()) return slope;
     add_scaled(pull[cols_], centre_, slope.data());
@@ -63,8 +56,8 @@ class SingleNewton final : public Newton {
     return slope;
   }
 
-  double mismatch(const Vector& pull) const override {
-    const Vector off = downhill(pull);
+  double mismatch(const Reals& pull) const override {
+    const Reals off = downhill(pull);
     const double by_intercept = free() ? 0 : give_ * off[cols_] * off[cols_];
     return (dot({off.data(), cols_}, off.data()) + by_intercept) / 2;
   }
@@ -74,32 +67,20 @@ class SingleNewton final : public Newton {
     return bend > 0 || !free() ? bend : sigma_ * mean_cost_;
   }
 
-  Times times() override {
-    const Matrix& matrix = shard_.data().matrix;
-    const double iteration =
-        shard_.curved_rows() * row_time(matrix) + matrix.rows + 4 * cols_ + 300;
-    if (cols_ > kMostFactorised) return {iteration, kInfinity, 0};
-    const double summing = shard_.hessian_rows() * outer_product_time(matrix);
-    if (shard_.has_hessian()) return {iteration, factor_time(cols_) + summing, 0};
-    // Later steps add only the rows that enter or leave: about this share of them.
-    constexpr double kChanging = 0.25;
-    return {iteration, factor_time(cols_) + kChanging * summing, (1 - kChanging) * summing};
-  }
+  Times times() override { return shard_.times(); }
 
   Index iterate(Index most) override {
-    const Data& data = shard_.data();
-    const double* curvature = shard_.curvature().data();
     const Span<const double> centre = free() ? Span<const double>() : centre_;
-    Vector scale(cols_ + 1), seen;
-    sum_squares(data, curvature, scale.data(), team_);
+    Reals scale(cols_ + 1), seen;
+    shard_.hessian_diagonal(scale.data());
     const double bend = sigma_ * scale[cols_];
     const double last_ridge = ridge_.back() + (intercept_bend(bend) - bend);
     for (double& entry : scale) entry = 1 + kDiagonalShare * sigma_ * entry;
     scale[cols_] = give_ > 0 ? last_ridge + bend : kInfinity;
-    const auto product = [&](const Vector& v, Vector& out) {
+    const auto product = [&](const Reals& v, Reals& out) {
       seen = v;
       seen[cols_] += dot(centre, v.data());
-      sum_projections(data, curvature, seen.data(), out.data(), team_);
+      shard_.hessian_times(seen.data(), out.data());
       add_scaled(out[cols_], centre, out.data());
       for (Index k = 0; k < cols_; ++k) out[k] = sigma_ * out[k] + v[k];
       out[cols_] = sigma_ * out[cols_] + last_ridge * v[cols_];
@@ -121,11 +102,11 @@ class SingleNewton final : public Newton {
       for (Index k = 0; k < cols_; ++k) factor_[k][k] += 1;
     };
     if (!factor_.factorise(fill, team_)) return;
-    const Vector& pull = sums().pull;
+    const Reals& pull = sums().pull;
     double* const weights = direction_.data();
-    Vector cross(cols_), by_tie(centre_.begin(), centre_.end());
+    Reals cross(cols_), by_tie(centre_.begin(), centre_.end());
     add_scaled(sigma_, {hessian[cols_], cols_}, cross.data());
-    Vector by_intercept = cross;
+    Reals by_intercept = cross;
     for (Index k = 0; k < cols_; ++k) weights[k] = pull[k] - variables_[k];
     add_scaled(tie_, centre_, weights);
     factor_.solve(weights);
@@ -150,7 +131,7 @@ class SingleNewton final : public Newton {
     direction_[cols_] = direction_[cols_ + 1] + dot(centre_, weights);
   }
 
-  Shard shard_;
+  Shards& shard_;
   const Index cols_;
   const Span<const double> centre_;  // Empty for none.
   const double give_;                // At the optimum, intercept = give × Σ beta.
@@ -161,13 +142,17 @@ class SingleNewton final : public Newton {
 
 }  // namespace
 
-Outcome newton_single(const Data& data, const Loss& loss, double intercept_scaling,
-                      const SharedHessian* shared, const Options& options, double* model,
-                      double* duals, Team& team) {
-  SingleNewton newton(data, loss, intercept_scaling, shared, model, duals, team);
-  const Outcome outcome = newton.run(options);
-  newton.store(model, duals);
-  return outcome;
+Outcome newton_single(Shards& shards, const Single& single, const Options& options, double* model,
+                      Team& team) {
+  SingleNewton newton(shards, single, model, team);
+  try {
+    const Outcome outcome = newton.run(options);
+    newton.store(model);
+    return outcome;
+  } catch (...) {
+    newton.store(model);
+    throw;
+  }
 }
 
 }  // namespace fastsvm::linear

@@ -2,24 +2,11 @@
 #pragma once
 
 #include <cmath>
-#include <vector>
 
+#include "algebra/vectors.hpp"
 #include "base/monitor.hpp"
-#include "simd/ops.hpp"
 
 namespace fastsvm::linear {
-
-using Vector = std::vector<double>;
-
-// Over the length of `a`.
-inline double dot(Span<const double> a, const double* b) {
-  return simd::ops().linear.row64.dot(a.data(), nullptr, b, a.size());
-}
-
-// out += factor × x
-inline void add_scaled(double factor, Span<const double> x, double* out) {
-  simd::ops().linear.row64.add(x.data(), nullptr, factor, out, x.size());
-}
 
 // The first two derivatives of a function of the step.
 struct Derivatives {
@@ -59,15 +46,15 @@ double line_search(const Probe& derivatives, double first_slope, double longest 
 // Roughly solves A x = residual, where product(v, out) sets out = A v and `scale` is a diagonal
 // preconditioner. Returns the iterations taken, which are at most `most`.
 template <class Product>
-Index conjugate_gradients(const Product& product, Vector residual, const Vector& scale, Index most,
-                          Vector& x, Monitor& monitor) {
+Index conjugate_gradients(const Product& product, Reals residual, const Reals& scale, Index most,
+                          Reals& x, Monitor& monitor) {
   // The relative residual at which to stop. Trades iterations against Newton steps.
   constexpr double kResidual = 0.1;
   const Index size = length(residual);
-  Vector scaled(size), image(size);
+  Reals scaled(size), image(size);
   x.assign(size, 0);
   for (Index k = 0; k < size; ++k) scaled[k] = residual[k] / scale[k];
-  Vector direction = scaled;
+  Reals direction = scaled;
   const double first = dot(residual, scaled.data());
   Index iterations = 0;
   for (double left = first; iterations < most;) {

@@ -106,21 +106,23 @@ void Descent::choose() {
       }
     }
   }
-  const Index joining = std::min(length(violators), std::max(length(members), kFewestJoining * scores_));
+  const Index joining =
+      std::min(length(violators), std::max(length(members), kFewestJoining * scores_));
   std::nth_element(violators.begin(), violators.begin() + joining, violators.end());
   for (Index v = 0; v < joining; ++v) members.push_back(violators[v].second);
   std::sort(members.end() - joining, members.end());
   std::inplace_merge(members.begin(), members.end() - joining, members.end());
 
   for (Block& block : blocks_) block.features.clear();
-  for (Index at : members) blocks_[at % width_].features.push_back(static_cast<std::int32_t>(at / width_));
+  for (Index at : members)
+    blocks_[at % width_].features.push_back(static_cast<std::int32_t>(at / width_));
   each_piece(objective_.team, scores_, rows_, [&](Index first, Index count) {
     for (Index k = first; k < first + count; ++k) {
       Block& block = blocks_[k];
       const Index size = length(block.features);
       block.order.resize(size), block.means.resize(size), block.curvatures.resize(size);
       std::iota(block.order.begin(), block.order.end(), 0);
-      block.hessian = {};
+      block.hessian.reset(0);
       block.bends.resize(rows_);
       for (Index i = 0; i < rows_; ++i) block.bends[i] = objective_.bend(i, k);
       block.total = std::reduce(block.bends.begin(), block.bends.end()) + kFlattest * kCurvature;
@@ -168,16 +170,16 @@ void Descent::load_columns() {
 }
 
 double Descent::dot_column(Index j, const double* v) const {
-  if (!design_.sparse()) return loops().dot(dense_[j], v, rows_);
+  if (!design_.sparse()) return dot({dense_[j], rows_}, v);
   double sum = 0;
-  loops().gather({sparse_.starts + j, sparse_.places, sparse_.values, 1}, v, 1, &sum);
+  products().gather({sparse_.starts + j, sparse_.places, sparse_.values, 1}, v, 1, &sum);
   return sum;
 }
 
 void Descent::add_column(Index j, double factor, const double* weights, double* out) const {
   if (!design_.sparse()) {
-    return weights ? loops().add_products(factor, dense_[j], weights, rows_, out)
-                   : loops().add(factor, dense_[j], rows_, out);
+    return weights ? products().add_products(factor, dense_[j], weights, rows_, out)
+                   : add_scaled(factor, {dense_[j], rows_}, out);
   }
   for (Index k = sparse_.starts[j]; k < sparse_.starts[j + 1]; ++k) {
     const Index i = sparse_.places[k];
@@ -214,7 +216,7 @@ void Descent::form_hessian(Block& block) {
   Square& hessian = block.hessian = design_.gram(block.bends.data(), block.features);
   for (Index a = 0; a < size; ++a) {
     const double mean = hessian[size][a] / block.total;
-    loops().add(-mean, hessian[size], a + 1, hessian[a]);
+    add_scaled(-mean, {hessian[size], a + 1}, hessian[a]);
     for (Index b = 0; b < a; ++b) hessian[b][a] = hessian[a][b];
     block.means[a] = mean + offset(block.features[a]), block.curvatures[a] = hessian[a][a];
   }
@@ -234,15 +236,16 @@ double Descent::visit(Index score, double accuracy) {
   const Index last = objective_.features * width_ + score;
   double shift = 0;
   if (objective_.problem.fit_intercept) {
-    shift = -std::reduce(response_.begin(), response_.end(), objective_.gradient()[last]) / block.total;
+    shift =
+        -std::reduce(response_.begin(), response_.end(), objective_.gradient()[last]) / block.total;
   }
   double worst = std::abs(shift) * block.total * objective_.unit(objective_.features);
   if (scores_ > 1) change_.assign(rows_, 0);
-  worst = std::max(worst, block.hessian.size ? sweep_hessian(score, shift, accuracy)
-                                             : sweep_columns(score, shift));
+  worst = std::max(worst, block.hessian.size() ? sweep_hessian(score, shift, accuracy)
+                                               : sweep_columns(score, shift));
   step_[last] += shift;
   if (scores_ == 1) {
-    loops().add(shift, block.bends.data(), rows_, response_.data());
+    add_scaled(shift, {block.bends.data(), rows_}, response_.data());
     return worst;
   }
   for (Index i = 0; i < rows_; ++i) {
@@ -264,7 +267,8 @@ double Descent::move(Index score, Index c, double slope, double& worst) {
   if (w == 0 && std::abs(slope) <= problem.l1) return 0;
   const double curvature = std::max(block.curvatures[c] + problem.l2, kFlattest / (unit * unit));
   const double pulled = curvature * w - slope;
-  const double best = std::copysign(std::max(0.0, std::abs(pulled) - problem.l1), pulled) / curvature;
+  const double best =
+      std::copysign(std::max(0.0, std::abs(pulled) - problem.l1), pulled) / curvature;
   step_[at] = best - start;
   worst = std::max(worst, std::abs(best - w) * curvature * unit);
   return best - w;
@@ -303,7 +307,7 @@ double Descent::sweep_hessian(Index score, double& shift, double accuracy) {
     for (Index c : block.order) {
       const double change = move(score, c, slopes[c], worst);
       if (change == 0) continue;
-      loops().add(change, block.hessian[c], size, slopes.data());
+      add_scaled(change, {block.hessian[c], size}, slopes.data());
       moved[c] += change;
     }
     sweeps_ += 1.0 / scores_;
@@ -315,7 +319,8 @@ double Descent::sweep_hessian(Index score, double& shift, double accuracy) {
   }
   for (Index c = 0; c < size; ++c) {
     shift -= moved[c] * block.means[c];
-    if (scores_ > 1 && moved[c] != 0) add_column(block.features[c], moved[c], nullptr, change_.data());
+    if (scores_ > 1 && moved[c] != 0)
+      add_column(block.features[c], moved[c], nullptr, change_.data());
   }
   return first_worst;
 }
@@ -336,7 +341,8 @@ void Descent::level() {
 
 // A fixed order crawls on correlated features. std::shuffle differs between standard libraries.
 void Descent::shuffle(Places& order) {
-  for (Index c = length(order); c > 1; --c) std::swap(order[c - 1], order[(random_() * std::uint64_t(c)) >> 31]);
+  for (Index c = length(order); c > 1; --c)
+    std::swap(order[c - 1], order[(random_() * std::uint64_t(c)) >> 31]);
 }
 
 }  // namespace fastsvm::logistic

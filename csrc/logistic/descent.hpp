@@ -1,9 +1,9 @@
 // Proximal Newton steps for an objective with an L1 penalty.
 //
-// Coordinate descent minimises the quadratic model over a working set: the non-zero coefficients and
-// the worst violators. It takes the scores in turn, and keeps each one's intercept at its best, which
-// centres the columns. Sweeps go through the columns, or through the score's block of the Hessian
-// once they would cost more than forming it.
+// Coordinate descent minimises the quadratic model over a working set: the non-zero coefficients
+// and the worst violators. It takes the scores in turn, and keeps each one's intercept at its best,
+// which centres the columns. Sweeps go through the columns, or through the score's block of the
+// Hessian once they would cost more than forming it.
 #pragma once
 
 #include <random>
@@ -23,10 +23,10 @@ class Descent {
   // One score's part of the model. Its members have an entry for each feature of the working set.
   struct Block {
     Places features, order;
-    Reals means;       // Of the stored column, weighted by `bends`.
-    Reals curvatures;  // About that mean.
-    Square hessian;    // About those means, in both triangles; empty until it is formed.
-    Reals bends;       // For each row.
+    Reals means;             // Of the stored column, weighted by `bends`.
+    Reals curvatures;        // About that mean.
+    Square hessian;          // About those means, in both triangles; empty until it is formed.
+    Reals bends;             // For each row.
     Reals chances, changes;  // A softmax's probability, and its score's change, for each row.
     double total = 0;        // Of `bends`.
   };
@@ -54,7 +54,7 @@ class Descent {
   const Index rows_, width_, scores_;
   Buffer<double> step_;
   std::vector<Block> blocks_;
-  Places shared_;  // Features with all their scores in the working set.
+  Places shared_;      // Features with all their scores in the working set.
   Reals response_;     // The Hessian of each row's loss times its change, for the present score.
   Reals mean_change_;  // Of a row's scores, weighted by its probabilities.
   Reals change_;       // Of the present score, in this visit.

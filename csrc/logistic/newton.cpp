@@ -1,26 +1,24 @@
 #include "logistic/newton.hpp"
 
 #include <cmath>
-#include <cstdlib>
 
 namespace fastsvm::logistic {
 namespace {
-double knob(const char* n, double v) { const char* s = getenv(n); return s ? atof(s) : v; }
 
 // Blocks that cost at most this many passes are formed for every step: iterating takes no fewer.
-const double kCheapBlocks = knob("CHEAP", 4);
+constexpr double kCheapBlocks = 4;
 // Rows for each feature in a block's sample. Fewer are cheaper, and leave more iterations.
-const double kRowsPerFeature = knob("ROWS", 12);
+constexpr double kRowsPerFeature = 12;
 // Blocks with this many entries in all fit in memory however few the rows are.
 constexpr double kSmallBlocks = 1 << 21;
 // The share of the residual that a step may leave. Less makes fewer steps, of more iterations.
-const double kForcing = knob("FORCE", 0.15);
+constexpr double kForcing = 0.15;
 // The weight of the data in a diagonal preconditioner. In full it would spread out the Hessian's
 // many eigenvalues near l2, which conjugate gradients otherwise treat as one.
-const double kDiagonalWeight = knob("DIAG", 0.1);
+constexpr double kDiagonalWeight = 0.1;
 // The least curvature, relative to the gap's guess, that a block is believed to have. A sample may
 // miss a rare feature, and saturated rows would send a step far beyond where they were measured.
-const double kFlattest = knob("FLAT", 1e-6);
+constexpr double kFlattest = 1e-6;
 constexpr Index kMostIterations = 250;
 
 }  // namespace
@@ -41,7 +39,7 @@ Newton::Newton(Objective& objective, Route& route)
 }
 
 const double* Newton::step(double aim) {
-  const bool has_guess = objective_.scatter().size > 0;
+  const bool has_guess = objective_.scatter().size() > 0;
   if ((exact_ && !(first_ && has_guess)) || spent_ >= block_cost_) {
     measure_blocks();
   } else if (first_ || factors_.empty()) {
@@ -69,11 +67,11 @@ void Newton::guess() {
     return sum;
   });
   const double curvature = std::max(total / scores, kFlattest * kCurvature);
-  if (objective_.scatter().size) {
-    Square& factor = factors_.emplace_back(objective_.scatter());
-    for (double& entry : factor.values) entry *= curvature;
-    for (Index j = 0; j < d; ++j) factor[j][j] += l2;
-    return factor.factor();
+  if (objective_.scatter().size()) {
+    Square hessian;
+    hessian.assign(objective_.scatter(), d + 1, curvature);
+    for (Index j = 0; j < d; ++j) hessian[j][j] += l2;
+    return factors_.push_back(hessian.root(team_));
   }
   diagonal_.resize(d + 1);
   double trace = 0;
@@ -103,18 +101,17 @@ Square Newton::block(Index score) const {
   }
   Places all(d);
   std::iota(all.begin(), all.end(), 0);
-  Square factor = design.gram(weights.data(), all);
-  // A feature that the sample misses has about the curvature of one sampled row.
-  const double floor = kFlattest * kCurvature + (exact_ ? 0 : knob("MISS", 0.0) * stride);
-  for (Index j = 0; j < d; ++j) factor[j][j] += objective_.problem.l2 + floor * design.mean_square(j);
-  factor[d][d] += floor;
-  factor.factor();
-  return factor;
+  Square hessian = design.gram(weights.data(), all);
+  constexpr double kFloor = kFlattest * kCurvature;
+  for (Index j = 0; j < d; ++j)
+    hessian[j][j] += objective_.problem.l2 + kFloor * design.mean_square(j);
+  hessian[d][d] += kFloor;
+  return hessian.root(team_);
 }
 
 void Newton::measure_blocks() {
   const Index scores = objective_.problem.scores;
-  factors_.assign(scores, {});
+  factors_.resize(scores);
   if (scores > 1 && block_cost_ * objective_.design.pass_cost() > 8 * kGrain) {
     team_.run_nested(scores, [&](Index k, int) { factors_[k] = block(k); });
   } else {
@@ -136,7 +133,7 @@ double Newton::precondition(const double* in, double* out) const {
           for (Index k = j * width; k < (j + 1) * width; ++k) out[k] = factor * in[k];
         }
       }
-      return loops().dot(in + first * width, out + first * width, count * width);
+      return dot({in + first * width, count * width}, out + first * width);
     });
   }
   std::copy_n(in, order * width, out);
@@ -146,13 +143,12 @@ double Newton::precondition(const double* in, double* out) const {
     for (Index k = first; k < first + count; ++k) {
       const Square& factor = factors_[measured_ ? k : 0];
       for (Index j = 0; j < order; ++j) column[j] = out[j * width + k];
-      factor.solve_lower(column.data());
-      factor.solve_upper(column.data());
+      factor.solve(column.data());
       for (Index j = 0; j < order; ++j) out[j * width + k] = column[j];
     }
   });
   balance(out, order, scores, width);
-  return loops().dot(in, out, order * width);
+  return dot({in, order * width}, out);
 }
 
 // Solves H step = −gradient until the residual has fallen to `accuracy` of its start.
@@ -173,8 +169,8 @@ void Newton::iterate(double accuracy) {
     const double length = square / dot(team_, direction, product, size);
     if (!(length > 0 && length < kInfinity)) return;
     each_piece(team_, size, 1, [&](Index first, Index count) {
-      loops().add(length, direction + first, count, step + first);
-      loops().add(-length, product + first, count, residual + first);
+      add_scaled(length, {direction + first, count}, step + first);
+      add_scaled(-length, {product + first, count}, residual + first);
     });
     const double next = precondition(residual, product), kept = next / square;
     // A poor preconditioner is given up once it has cost twice as much as a new one.

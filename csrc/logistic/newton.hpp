@@ -1,8 +1,9 @@
 // Newton steps for a smooth objective, by preconditioned conjugate gradients.
 //
 // The first preconditioner gives all rows the same curvature. Each score's own block of the Hessian
-// replaces it, or is renewed, once the iterations since the last one have cost as much as that. With
-// one score and few features the block is the cheap and exact Hessian, and nothing is iterated.
+// replaces it, or is renewed, once the iterations since the last one have cost as much as that.
+// With one score and few features the block is the cheap and exact Hessian, and nothing is
+// iterated.
 #pragma once
 
 #include "logistic/objective.hpp"
@@ -28,7 +29,7 @@ class Newton {
   Route& route_;
   Team& team_;
   Buffer<double> step_, residual_, direction_, product_;
-  Reals diagonal_;              // The inverse of the preconditioner, if there are no factors.
+  Reals diagonal_;               // The inverse of the preconditioner, if there are no factors.
   std::vector<Square> factors_;  // One for all scores, or one each.
   double sample_ = 0;            // The rows that a block is estimated from.
   double block_cost_ = 0;        // Of all blocks, in passes.

@@ -40,11 +40,10 @@ Objective::Objective(Design& rows, const Problem& given, bool coupled, Team& thr
   if (!coupled) return;
   Places all(features);
   std::iota(all.begin(), all.end(), 0);
-  metric_ = scatter_ = design.gram(problem.shares, all);
-  metric_.size = features;
-  for (double& entry : metric_.values) entry *= kCurvature;
+  scatter_ = design.gram(problem.shares, all);
+  metric_.assign(scatter_, features, kCurvature);
   for (Index j = 0; j < features; ++j) metric_[j][j] += problem.l2;
-  metric_.factor();
+  metric_ = metric_.root(team);
 }
 
 simd::Labelled Objective::labelled(Index first, Index count) const {
@@ -57,7 +56,8 @@ void Objective::start_cold() {
   if (!problem.fit_intercept) return;
   Reals logs(std::max<Index>(2, problem.scores));
   for (Index i = 0; i < design.rows(); ++i) logs[problem.codes[i]] += problem.shares[i];
-  for (double& entry : logs) entry = std::log(std::max(entry, std::numeric_limits<double>::epsilon()));
+  for (double& entry : logs)
+    entry = std::log(std::max(entry, std::numeric_limits<double>::epsilon()));
   if (width == 1) logs[0] = logs[1] - logs[0];
   balance(logs.data(), 1, problem.scores, problem.scores);
   std::copy_n(logs.data(), problem.scores, point() + features * width);
@@ -66,15 +66,15 @@ void Objective::start_cold() {
 void Objective::evaluate() {
   const auto respond = [&](Index first, Index count, double* z) {
     std::copy_n(z, count * width, &scores_[first * width]);
-    return loops().loss(labelled(first, count), z, &state_[first * width]);
+    return simd::ops().logistic.loss(labelled(first, count), z, &state_[first * width]);
   };
   loss_ = design.pass(point(), respond, problem.l2, gradient_.data());
   value_ = loss_ + sum_pieces(team, features * width, 1, [&](Index first, Index count) {
-    const double* w = point() + first;
-    double absolute = 0;
-    for (Index k = 0; problem.l1 > 0 && k < count; ++k) absolute += std::abs(w[k]);
-    return problem.l2 / 2 * loops().dot(w, w, count) + problem.l1 * absolute;
-  });
+             const double* w = point() + first;
+             double absolute = 0;
+             for (Index k = 0; problem.l1 > 0 && k < count; ++k) absolute += std::abs(w[k]);
+             return problem.l2 / 2 * dot({w, count}, w) + problem.l1 * absolute;
+           });
   gap_ = std::isfinite(value_) ? measure_gap() : kInfinity;
   team.monitor().report(gap_);
 }
@@ -84,7 +84,7 @@ double Objective::measure_gap() const {
   for (Index k = 0; k < problem.scores; ++k) {
     gap = std::max(gap, std::abs(gradient_[features * width + k]) * units_[features]);
   }
-  if (metric_.size) {
+  if (metric_.size()) {
     Reals slope(features);
     for (Index k = 0; k < problem.scores; ++k) {
       for (Index j = 0; j < features; ++j) slope[j] = gradient_[j * width + k];
@@ -125,7 +125,7 @@ bool Objective::separates() const {
 
 void Objective::multiply_hessian(const double* direction, double* out) {
   const auto respond = [&](Index first, Index count, double* z) {
-    loops().bend(labelled(first, count), &state_[first * width], z);
+    simd::ops().logistic.bend(labelled(first, count), &state_[first * width], z);
     return 0.0;
   };
   design.pass(direction, respond, problem.l2, out);
@@ -135,13 +135,13 @@ void Objective::multiply_hessian(const double* direction, double* out) {
 double Objective::l1_change(const double* step, double from, double to) const {
   if (problem.l1 == 0) return 0;
   return problem.l1 * sum_pieces(team, features * width, 1, [&](Index first, Index count) {
-    double change = 0;
-    for (Index k = first; k < first + count; ++k) {
-      if (step[k] == 0) continue;
-      change += std::abs(point_[k] + to * step[k]) - std::abs(point_[k] + from * step[k]);
-    }
-    return change;
-  });
+           double change = 0;
+           for (Index k = first; k < first + count; ++k) {
+             if (step[k] == 0) continue;
+             change += std::abs(point_[k] + to * step[k]) - std::abs(point_[k] + from * step[k]);
+           }
+           return change;
+         });
 }
 
 // The loss on the line from the earlier scores, at length 0, through the present ones, at length 1.
@@ -159,8 +159,8 @@ Objective::Probe Objective::probe(double length) const {
       for (Index k = 0; k < count * width; ++k) {
         change[k] = to[k] - from[k], z[k] = from[k] + length * change[k];
       }
-      out[0] += loops().loss(labelled(first, count), z.data(), state.data());
-      out[1] += loops().dot(z.data(), change.data(), count * width);
+      out[0] += simd::ops().logistic.loss(labelled(first, count), z.data(), state.data());
+      out[1] += dot({z.data(), count * width}, change.data());
     }
   });
   return {sums[0], sums[1]};

@@ -5,7 +5,8 @@
 // fastsvm/_solvers/logistic/objective.py measures the same.
 #pragma once
 
-#include "logistic/design.hpp"
+#include "algebra/design.hpp"
+#include "logistic/solve.hpp"
 
 namespace fastsvm::logistic {
 
@@ -13,6 +14,15 @@ namespace fastsvm::logistic {
 inline constexpr double kCurvature = 0.01;
 // The gap uses the whole guess up to this many features, where it costs no more than a short fit.
 inline constexpr Index kMostCoupled = 256;
+
+// Takes from each row of a softmax's table what all its scores share, which the loss ignores.
+inline void balance(double* table, Index rows, Index scores, Index width) {
+  if (scores == 1) return;
+  for (double* row = table; row < table + rows * width; row += width) {
+    const double mean = std::accumulate(row, row + scores, 0.0) / scores;
+    for (Index k = 0; k < scores; ++k) row[k] -= mean;
+  }
+}
 
 class Objective {
  public:
@@ -28,8 +38,10 @@ class Objective {
   const double* gradient() const { return gradient_.data(); }  // Of the smooth part.
   double value() const { return value_; }
   double gap() const { return gap_; }
-  double noise() const;                             // Smaller changes of the value are rounding.
-  double unit(Index j) const { return units_[j]; }  // A feature's diagonal variable, in coefficients.
+  double noise() const;  // Smaller changes of the value are rounding.
+  double unit(Index j) const {
+    return units_[j];
+  }  // A feature's diagonal variable, in coefficients.
   const Square& scatter() const { return scatter_; }  // XᵀSX, if the gap uses all of it.
   const double* scores() const { return scores_.data(); }
   bool separates() const;

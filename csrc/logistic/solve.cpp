@@ -9,7 +9,8 @@ namespace fastsvm::logistic {
 namespace {
 
 // These four are those of fastsvm/_solvers/logistic/lbfgs_rounds.py, which gives their reasons.
-constexpr double kSmallFirstGap = 0.01, kSmallObjective = 0.1, kWorstStart = 100, kLowestAim = 1e-12;
+constexpr double kSmallFirstGap = 0.01, kSmallObjective = 0.1, kWorstStart = 100,
+                 kLowestAim = 1e-12;
 // Steps in a row that may improve neither the value nor the gap.
 constexpr int kPatience = 3;
 // The passes that the span of the rows may cost to set up: about those of a short fit.
@@ -46,18 +47,19 @@ Status minimise(Objective& objective, const Aim& aim, Index max_iter, Outcome& o
 bool span_pays(const Design& design, const Problem& problem) {
   const double n = design.rows(), d = design.features();
   const double cost = n * d * (1 + kProductCost * n / 2) + kFactorCost * n * n * n / 6;
-  return !design.sparse() && problem.l1 == 0 && d >= 2 * n && cost <= kSpanPasses * design.pass_cost();
+  return !design.sparse() && problem.l1 == 0 && d >= 2 * n &&
+         cost <= kSpanPasses * design.pass_cost();
 }
 
-// An L2 optimum is a combination of the rows. With XXᵀ = LLᵀ, the rows of L pose the same problem in
-// as many features as there are rows, and its solution V gives W = XᵀL⁻ᵀV.
+// An L2 optimum is a combination of the rows. With XXᵀ = LLᵀ, the rows of L pose the same problem
+// in as many features as there are rows, and its solution V gives W = XᵀL⁻ᵀV.
 void solve_in_span(Objective& objective, const Aim& aim, Index max_iter, Outcome& outcome) {
   const Problem& problem = objective.problem;
   const Index n = objective.design.rows(), width = objective.width;
-  Square factor = objective.design.row_products();
-  factor.factor();
+  Square factor = objective.design.row_products().root(objective.team);
   for (Index i = 0; i < n; ++i) std::fill(factor[i] + i + 1, factor[i] + n, 0);
-  Design design({n, n, factor[0], false, factor.stride, 1}, problem, objective.team);
+  Design design({n, n, factor[0], false, factor.stride(), 1}, problem.shares, problem.scores,
+                problem.fit_intercept, objective.team);
   if (!design.usable()) return;
   Objective small(design, problem, false, objective.team);
   double *intercepts = objective.point() + objective.features * width, *v = small.point();
@@ -129,7 +131,7 @@ Outcome solve(const Matrix& X, const Problem& problem, const Options& options, c
               const Limits& limits) {
   Team team(limits);
   Outcome outcome;
-  Design design(X, problem, team);
+  Design design(X, problem.shares, problem.scores, problem.fit_intercept, team);
   if (!design.usable()) return outcome;
   outcome.route.columns = design.by_columns(), outcome.route.features = design.features();
   Objective objective(design, problem, problem.l1 == 0 && X.cols <= kMostCoupled, team);

@@ -9,7 +9,8 @@
 #include "simd/linear_body.hpp"
 #include "simd/logistic_body.hpp"
 #include "simd/ops.hpp"
-#include "simd/panel_body.hpp"
+#include "simd/product_body.hpp"
+#include "simd/row_body.hpp"
 #include "simd/tile_body.hpp"
 
 #define FASTSVM_QUOTE(name) #name
@@ -24,7 +25,10 @@ constexpr Ops kOps = {
     tile_ops<double>(),           //
     block_ops<float>(),           //
     block_ops<double>(),          //
-    panel_ops(),                  //
+    row_ops<float>(),             //
+    row_ops<double>(),            //
+    gram_ops(),                   //
+    product_ops(),                //
     factor_ops(),                 //
     linear_ops(),                 //
     logistic_ops(),               //

@@ -1,11 +1,14 @@
-// The losses of logistic_ops.hpp, and its table.
+// The bodies of logistic_ops.hpp.
 #pragma once
 
 #include "simd/elementary.hpp"
-#include "simd/logistic_products.hpp"
+#include "simd/logistic_ops.hpp"
+#include "simd/product_body.hpp"
 
 namespace fastsvm::simd::FASTSVM_LEVEL {
 namespace logistic {
+
+using namespace product;
 
 // exp(x) for x ≤ 0. It stops at exp(−300), since subnormal numbers slow products a hundredfold.
 FASTSVM_INLINE V decay(V x) { return exp2<double>(max(splat(-300.0), x) * 1.4426950408889634); }
@@ -112,22 +115,14 @@ inline void bend(const Labelled& labelled, const double* state, double* __restri
     }
     const double mean = sum_short(sums);
     for (Index c = 0; c < rows.width; c += kShortWidth) {
-      write(changes + c, rows.shares[i] * read<Short>(state + c) * (read<Short>(changes + c) - mean));
+      write(changes + c,
+            rows.shares[i] * read<Short>(state + c) * (read<Short>(changes + c) - mean));
     }
   }
 }
 
-template <class T>
-constexpr StridedOps<T> strided_ops() {
-  return {multiply<T>, moments<T>};
-}
-
 }  // namespace logistic
 
-constexpr LogisticOps logistic_ops() {
-  using namespace logistic;
-  return {strided_ops<float>(), strided_ops<double>(),  logistic::gather, logistic::scatter, logistic::dot,
-          logistic::add,        logistic::add_products, logistic::loss,   logistic::bend};
-}
+constexpr LogisticOps logistic_ops() { return {logistic::loss, logistic::bend}; }
 
 }  // namespace fastsvm::simd::FASTSVM_LEVEL

@@ -1,30 +1,9 @@
-// The hot loops of logistic regression.
-//
-// A table is row-major, and its width is 1 or a multiple of kTablePadding.
+// The losses of logistic regression, over the tables of product_ops.hpp.
 #pragma once
-
-#include <cstdint>
 
 #include "base/types.hpp"
 
 namespace fastsvm::simd {
-
-inline constexpr Index kTablePadding = 4;
-
-// A dense matrix, one of whose strides is 1.
-template <class T>
-struct Strided {
-  const T* values;
-  Index rows, cols, row_stride, col_stride;
-};
-
-// Consecutive rows, or columns, of a sparse matrix.
-struct Lines {
-  const Index* starts;
-  const std::int32_t* places;
-  const double* values;
-  Index count;
-};
 
 // Consecutive rows of a problem. Their tables have `scores` columns in use.
 struct Labelled {
@@ -33,24 +12,7 @@ struct Labelled {
   Index count, scores, width;
 };
 
-template <class T>
-struct StridedOps {
-  // out += a × in, for `width` columns of two tables whose rows are `stride` apart.
-  void (*multiply)(const Strided<T>& a, const double* in, Index width, Index stride, double* out);
-  // Adds Σ share × (x − origin) to `sums`, and the same with squares to `squares`, by column.
-  void (*moments)(const Strided<T>& a, const double* shares, const double* origin, double* sums,
-                  double* squares);
-};
-
 struct LogisticOps {
-  StridedOps<float> dense32;
-  StridedOps<double> dense64;
-  void (*gather)(const Lines&, const double* in, Index width, double* out);   // out += A × in
-  void (*scatter)(const Lines&, const double* in, Index width, double* out);  // out += Aᵀ × in
-  double (*dot)(const double* a, const double* b, Index size);
-  void (*add)(double factor, const double* a, Index size, double* out);  // out += factor × a
-  // out += factor × a × b
-  void (*add_products)(double factor, const double* a, const double* b, Index size, double* out);
   // Returns the rows' loss and replaces their scores by its derivatives. `state` receives
   // share × p(1 − p) for a sigmoid, and the probabilities for a softmax.
   double (*loss)(const Labelled&, double* scores, double* state);

@@ -5,7 +5,8 @@
 #include "simd/factor_ops.hpp"
 #include "simd/linear_ops.hpp"
 #include "simd/logistic_ops.hpp"
-#include "simd/panel_ops.hpp"
+#include "simd/product_ops.hpp"
+#include "simd/row_ops.hpp"
 #include "simd/tile_ops.hpp"
 
 namespace fastsvm::simd {
@@ -16,7 +17,10 @@ struct Ops {
   TileOps<double> tile64;
   BlockOps<float> block32;
   BlockOps<double> block64;
-  PanelOps panel;
+  RowOps<float> row32;
+  RowOps<double> row64;
+  GramOps gram;
+  ProductOps product;
   FactorOps factor;
   LinearOps linear;
   LogisticOps logistic;

@@ -27,8 +27,8 @@ class Gradient {
   const double* values() const { return sums_.value; }
   const double* errors() const { return sums_.error; }
   const std::vector<double>& coefficients() const { return coefficients_; }
-  double squared_norm() const { return squared_norm_; }  // ‖c‖²
-  const std::vector<Index>& active() const { return active_; }   // Ascending.
+  double squared_norm() const { return squared_norm_; }         // ‖c‖²
+  const std::vector<Index>& active() const { return active_; }  // Ascending.
   bool any_parked() const { return !parked_.empty(); }
   Precision precision() const { return precision_; }
 

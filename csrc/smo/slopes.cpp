@@ -26,7 +26,12 @@ bool Totals::balanced(const double* wanted) const {
 }
 
 Slopes::Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active)
-    : problem_(problem), beta_(beta), sums_(sums), active_(active), rise_(problem.variables()), fall_(problem.variables()) {
+    : problem_(problem),
+      beta_(beta),
+      sums_(sums),
+      active_(active),
+      rise_(problem.variables()),
+      fall_(problem.variables()) {
   for (Index v = 0; v < problem.variables(); ++v) set(v, beta[v]);
 }
 
@@ -59,8 +64,7 @@ Extremes Slopes::shifted_extremes(double errors) const {
 Totals Slopes::totals() const {
   Totals sums;
   ExactSum sum, second_sum;
-  for (Index row : active_)
-    sum += coefficient(row), sums.size += std::abs(coefficient(row));
+  for (Index row : active_) sum += coefficient(row), sums.size += std::abs(coefficient(row));
   for_each_active([&](Index v, int group, double, double) {
     sums.quadratic += beta_[v] * sums_.value[problem_.row(v)];
     sums.linear += beta_[v] * problem_.linear[v];

@@ -51,10 +51,12 @@ Report SmallSolver::evaluate(const Slopes& slopes, Sums sums) {
   return report;
 }
 
-Round SmallSolver::take_round(const Problem& problem, const double* beta, Slopes& slopes, BlockStop stop) {
+Round SmallSolver::take_round(const Problem& problem, const double* beta, Slopes& slopes,
+                              BlockStop stop) {
   variables_.clear();
   for (Index v = 0; v < problem.variables(); ++v) {
-    variables_.push_back({problem.row(v), problem.group(v), slopes.slope(v), beta[v], problem.lower[v], problem.upper[v]});
+    variables_.push_back({problem.row(v), problem.group(v), slopes.slope(v), beta[v],
+                          problem.lower[v], problem.upper[v]});
   }
   const auto fill = [&](Span<const Index> rows, double* const* out) {
     for (Index s = 0; s < rows.size(); ++s) {

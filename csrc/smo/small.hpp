@@ -1,7 +1,7 @@
 // The route of a problem so small that setting up the general one would outlast its solution.
 //
-// It holds the whole kernel matrix in float64, solves one block of all variables, and evaluates every
-// row afresh after each round. So nothing is ever parked or blurred.
+// It holds the whole kernel matrix in float64, solves one block of all variables, and evaluates
+// every row afresh after each round. So nothing is ever parked or blurred.
 #pragma once
 
 #include <vector>

@@ -202,7 +202,8 @@ Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Works
   for (int restarts = 0;; ++restarts) {
     make_feasible(problem, options.totals, iterate.beta);
     Outcome outcome;
-    if (options.reuse == Reuse::kNothing && SmallSolver::suits(problem, workspace.matrix.traits())) {
+    if (options.reuse == Reuse::kNothing &&
+        SmallSolver::suits(problem, workspace.matrix.traits())) {
       outcome = workspace.small.run(problem, iterate.beta, iterate.sums, options);
     } else {
       Solver solver(problem, iterate, options, workspace);

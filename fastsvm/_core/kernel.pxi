@@ -41,7 +41,9 @@ cdef extern from "kernel/frame.hpp" namespace "fastsvm" nogil:
 
     void choose_frame(const Matrix&, IndexSpan, bool, Space&) except +
     double origin_of "fastsvm::entry_origin"(const Matrix&, const double*) except +
-    EntryMoments moments_of "fastsvm::entry_moments"(Matrix&, const double*, double, Limits) except +
+    EntryMoments moments_of "fastsvm::entry_moments"(
+        Matrix&, const double*, double, Limits
+    ) except +
 
 
 cdef extern from "kernel/stored_kernel.hpp" namespace "fastsvm" nogil:

@@ -1,29 +1,14 @@
-# The linear solvers: passes over a shard of rows, and whole fits.
+# The linear SVMs' solvers: whole fits, and Newton's method over shards.
 
 from libc.stdint cimport int32_t, uint64_t
+from libcpp cimport nullptr, nullptr_t
 from libcpp.memory cimport make_unique, unique_ptr
+from libcpp.vector cimport vector
 
 
 cdef extern from "base/team.hpp" nogil:
     cdef cppclass LinearTeam "fastsvm::Team":
         pass
-
-
-cdef extern from "simd/linear_ops.hpp" namespace "fastsvm::simd" nogil:
-    cdef cppclass Smoothing:
-        const double* target
-        const double* cost
-        const double* anchor
-        const double* change
-        double* residual
-        double sigma, epsilon
-        bool two_sided, capped
-
-    cdef cppclass Duals:
-        double* beta
-        double* curvature
-        double* surprise
-        bool foreseen
 
 
 cdef extern from "linear/passes.hpp" namespace "fastsvm::linear" nogil:
@@ -38,18 +23,6 @@ cdef extern from "linear/passes.hpp" namespace "fastsvm::linear" nogil:
         bool two_sided, squared
 
     void column_ranges(const Matrix&, double*, double*, LinearTeam&) except +
-    void multiply(const LinearData&, const double*, const double*, double*, LinearTeam&) except +
-    void sum_rows(const LinearData&, const double*, double*, LinearTeam&) except +
-    void sum_outer_products(const LinearData&, const double*, double*, LinearTeam&) except +
-    void sum_squares(const LinearData&, const double*, double*, LinearTeam&) except +
-    void sum_projections(
-        const LinearData&, const double*, const double*, double*, LinearTeam&
-    ) except +
-    void probe(const Smoothing&, Index, double, double*, LinearTeam&) except +
-    void advance(const Smoothing&, Index, double, const Duals&, LinearTeam&) except +
-    void assess(
-        const LinearLoss&, Index, const double*, const double*, double*, LinearTeam&
-    ) except +
 
 
 cdef extern from "linear/fit.hpp" namespace "fastsvm::linear" nogil:
@@ -73,6 +46,7 @@ cdef extern from "linear/fit.hpp" namespace "fastsvm::linear" nogil:
         double* gap
         Index* passes
         Index* status
+        double* sigma
 
     cdef cppclass LinearPlan "fastsvm::linear::Plan":
         Index descent_passes
@@ -88,8 +62,38 @@ cdef extern from "linear/fit.hpp" namespace "fastsvm::linear" nogil:
     ) except +
 
 
+cdef extern from "linear/remote.hpp" namespace "fastsvm::linear" nogil:
+    const Index kMostFactorised
+
+    cdef cppclass CoreLinearShard "fastsvm::linear::Shard":
+        CoreLinearShard(
+            const LinearData&, const LinearLoss&, nullptr_t, nullptr_t, LinearTeam&
+        ) except +
+
+    cdef cppclass Single:
+        Index cols
+        const double* centre
+        double intercept_scaling
+        bool squared
+
+    cdef cppclass LinearOutcome "fastsvm::linear::Outcome":
+        double objective, gap
+        int status
+
+    vector[double] answer_request "fastsvm::linear::answer"(
+        CoreLinearShard&, const vector[double]&, LinearTeam&
+    ) except +
+    LinearOutcome newton_remote(
+        int (*)(void*, const double*, Index, double*, Index) except -1 nogil, void*, const Single&,
+        const LinearOptions&, double*, Index*, LinearTeam&
+    ) except +
+
+
 cdef extern from "linear/columns.hpp" namespace "fastsvm::linear" nogil:
     Index number_used_columns(const Matrix&, Index*, int32_t*) except +
+
+
+MOST_FACTORISED = kMostFactorised
 
 
 cdef class LinearCall(Loans):
@@ -100,30 +104,15 @@ cdef class LinearCall(Loans):
     def __cinit__(self, control):
         self.team = make_unique[LinearTeam](limits_of(control))
 
-    cdef LinearData data(self, X, centre) except *:
-        cdef LinearData data
-        data.matrix = self.matrix(X)
-        data.centre = self.reals(centre, data.matrix.cols)
-        return data
 
-    cdef LinearLoss loss(self, loss, Index rows) except *:
-        cdef LinearLoss core
-        core.target = self.reals(loss.target, rows)
-        core.cost = self.reals(loss.cost, rows)
-        core.epsilon = loss.epsilon or 0.0
-        core.two_sided = loss.epsilon is not None
-        core.squared = loss.squared
-        return core
-
-    cdef Smoothing smoothing(self, shard, Index rows, double sigma) except *:
-        cdef LinearLoss loss = self.loss(shard.loss, rows)
-        cdef Smoothing core
-        core.target, core.cost, core.epsilon = loss.target, loss.cost, loss.epsilon
-        core.two_sided, core.capped, core.sigma = loss.two_sided, not loss.squared, sigma
-        core.anchor = self.reals(shard.anchor, rows)
-        core.change = self.reals(shard.change, rows)
-        core.residual = self.out_reals(shard.residual, rows)
-        return core
+cdef LinearLoss loss_of(loss, Index rows, Loans loans) except *:
+    cdef LinearLoss core
+    core.target = loans.reals(loss.target, rows)
+    core.cost = loans.reals(loss.cost, rows)
+    core.epsilon = loss.epsilon or 0.0
+    core.two_sided = loss.epsilon is not None
+    core.squared = loss.squared
+    return core
 
 
 def linear_column_ranges(X, low, high, control):
@@ -135,86 +124,57 @@ def linear_column_ranges(X, low, high, control):
         column_ranges(matrix, least, greatest, call.team.get()[0])
 
 
-def linear_multiply(X, centre, model, wanted, out, control):
+cdef class LinearShard(Loans):
+    """Some rows with their loss, which answer the requests of `linear_newton`."""
+
+    cdef unique_ptr[CoreLinearShard] shard
+    cdef object control
+
+    def __init__(self, X, centre, loss, control):
+        cdef LinearCall call = LinearCall(control)
+        cdef LinearData data
+        data.matrix = self.matrix(X)
+        data.centre = self.reals(centre, data.matrix.cols)
+        cdef LinearLoss own = loss_of(loss, data.matrix.rows, self)
+        self.shard.reset(new CoreLinearShard(data, own, nullptr, nullptr, call.team.get()[0]))
+        self.control = control
+
+    def answer(self, vector[double] request):
+        cdef LinearCall call = LinearCall(self.control)
+        cdef vector[double] values
+        with nogil:
+            values = answer_request(self.shard.get()[0], request, call.team.get()[0])
+        return (<char*>values.data())[: values.size() * sizeof(double)]
+
+
+cdef int ask_host(
+    void* ask, const double* request, Index size, double* total, Index count
+) except -1 with gil:
+    cdef Index k
+    cdef Loans loans = Loans()
+    cdef const double* sums = loans.reals((<object>ask)([request[k] for k in range(size)]), count)
+    for k in range(count):
+        total[k] = sums[k]
+    return 0
+
+
+def linear_newton(ask, centre, problem, options, model, steps, control):
+    """Improve `model`, and count its steps, even if `ask` raises. Return objective, gap, status."""
     cdef LinearCall call = LinearCall(control)
-    cdef LinearData data = call.data(X, centre)
-    cdef const double* factors = call.reals(model, data.matrix.cols + 1)
-    cdef const double* chosen = call.reals(wanted, data.matrix.rows)
-    cdef double* products = call.out_reals(out, data.matrix.rows)
+    cdef Single single
+    single.cols = len(model) - 1
+    single.centre = call.reals(centre, single.cols)
+    single.intercept_scaling, single.squared = problem.intercept_scaling, problem.loss.squared
+    cdef double* weights = call.out_reals(model, single.cols + 1)
+    cdef Index* taken = call.out_indices(steps, 1)
+    cdef LinearOptions stop
+    stop.tol, stop.max_passes = options.tol, options.max_iter - taken[0]
+    cdef LinearOutcome outcome
     with nogil:
-        multiply(data, factors, chosen, products, call.team.get()[0])
-
-
-def linear_sum_rows(X, centre, weight, out, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef LinearData data = call.data(X, centre)
-    cdef const double* weights = call.reals(weight, data.matrix.rows)
-    cdef double* sums = call.out_reals(out, data.matrix.cols + 1)
-    with nogil:
-        sum_rows(data, weights, sums, call.team.get()[0])
-
-
-def linear_sum_squares(X, centre, weight, out, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef LinearData data = call.data(X, centre)
-    cdef const double* weights = call.reals(weight, data.matrix.rows)
-    cdef double* sums = call.out_reals(out, data.matrix.cols + 1)
-    with nogil:
-        sum_squares(data, weights, sums, call.team.get()[0])
-
-
-def linear_sum_outer_products(X, centre, weight, out, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef LinearData data = call.data(X, centre)
-    cdef const double* weights = call.reals(weight, data.matrix.rows)
-    cdef double* sums = call.out_reals(out, (data.matrix.cols + 1) * (data.matrix.cols + 1))
-    with nogil:
-        sum_outer_products(data, weights, sums, call.team.get()[0])
-
-
-def linear_sum_projections(X, centre, weight, model, out, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef LinearData data = call.data(X, centre)
-    cdef const double* weights = call.reals(weight, data.matrix.rows)
-    cdef const double* factors = call.reals(model, data.matrix.cols + 1)
-    cdef double* sums = call.out_reals(out, data.matrix.cols + 1)
-    with nogil:
-        sum_projections(data, weights, factors, sums, call.team.get()[0])
-
-
-def linear_probe(shard, double sigma, double step, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef Index rows = len(shard.residual)
-    cdef Smoothing smoothing = call.smoothing(shard, rows, sigma)
-    cdef double sums[2]
-    with nogil:
-        probe(smoothing, rows, step, sums, call.team.get()[0])
-    return sums[0], sums[1]
-
-
-def linear_advance(shard, double sigma, double step, bint foreseen, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef Index rows = len(shard.residual)
-    cdef Smoothing smoothing = call.smoothing(shard, rows, sigma)
-    cdef Duals duals
-    duals.beta = call.out_reals(shard.beta, rows)
-    duals.curvature = call.out_reals(shard.curvature, rows)
-    duals.surprise = call.out_reals(shard.surprise, rows)
-    duals.foreseen = foreseen
-    with nogil:
-        advance(smoothing, rows, step, duals, call.team.get()[0])
-
-
-def linear_assess(loss, residual, beta, control):
-    cdef LinearCall call = LinearCall(control)
-    cdef Index rows = len(residual)
-    cdef LinearLoss core = call.loss(loss, rows)
-    cdef const double* residuals = call.reals(residual, rows)
-    cdef const double* duals = call.reals(beta, rows)
-    cdef double sums[2]
-    with nogil:
-        assess(core, rows, residuals, duals, sums, call.team.get()[0])
-    return sums[0], sums[1]
+        outcome = newton_remote(
+            ask_host, <void*>ask, single, stop, weights, taken, call.team.get()[0]
+        )
+    return outcome.objective, outcome.gap, <int>outcome.status
 
 
 def linear_used_columns(X, columns, int32_t[::1] places):
@@ -238,7 +198,7 @@ def linear_fit(X, problem, options, Index passes, double largest_allowed, soluti
     cdef Index rows = matrix.rows, cols = matrix.cols
 
     cdef LinearProblems problems
-    problems.loss = call.loss(problem.loss, rows)
+    problems.loss = loss_of(problem.loss, rows, call)
     problems.count = problem.n_models
     problems.codes = call.indices(problem.codes, rows)
     problems.class_weight = call.reals(problem.class_weight, problems.count)
@@ -256,6 +216,7 @@ def linear_fit(X, problem, options, Index passes, double largest_allowed, soluti
     out.gap = call.out_reals(solution.gap, results)
     out.passes = call.out_indices(solution.n_iter, results)
     out.status = call.out_indices(solution.status, results)
+    out.sigma = call.out_reals(solution.sigma, results)
 
     cdef LinearPlan plan
     plan.descent_passes, plan.largest_allowed = passes, largest_allowed

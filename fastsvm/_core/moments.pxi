@@ -6,13 +6,13 @@ cdef extern from "base/types.hpp" nogil:
         RowSpan(const Index*, Index)
 
 
-cdef extern from "linear/small_algebra.hpp" namespace "fastsvm::linear" nogil:
+cdef extern from "moments/small_algebra.hpp" namespace "fastsvm::moments" nogil:
     void add_product(const Matrix&, const Matrix&, bool, double*) except +
     void mirror_upper(double*, Index)
     bool invert_root(const double*, Index, double, double*) except +
 
 
-cdef extern from "linear/gaussian.hpp" namespace "fastsvm::linear" nogil:
+cdef extern from "moments/gaussian.hpp" namespace "fastsvm::moments" nogil:
     cdef cppclass Members:
         RowSpan rows
         const Index* codes
@@ -29,7 +29,7 @@ cdef extern from "linear/gaussian.hpp" namespace "fastsvm::linear" nogil:
     void log_heights(const Gaussians&, const double*, const double*, double*)
 
 
-cdef extern from "linear/ridge.hpp" namespace "fastsvm::linear" nogil:
+cdef extern from "moments/ridge.hpp" namespace "fastsvm::moments" nogil:
     cdef cppclass RidgeProblem:
         Matrix matrix
         const double* weights

@@ -9,20 +9,18 @@ import numpy as np
 from fastsvm import svm
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
+from fastsvm._core import solvers
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
-from fastsvm._solvers.linear.newton import SingleNewton, usable_centre
 from fastsvm._solvers.linear.problem import (
+    FREE,
     Loss,
     Options,
     Problem,
     Solution,
     by_rows,
-    centre_of,
     check_magnitude,
-    column_ranges,
 )
-from fastsvm._solvers.linear.shard import Rows, Shard
 from fastsvm._solvers.linear.solve import check_overflow
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._shards import Part, Shards
@@ -37,14 +35,16 @@ class _Extent:
     def measure(self, class_costs: Floats) -> tuple[Floats, Floats, float]:
         part = self._part
         cost = float((class_costs[part.codes] * part.weights).max())
-        return *column_ranges(by_rows(part.X), part.control), cost
+        low, high = np.empty((2, part.X.shape[1]))
+        solvers.linear_column_ranges(by_rows(part.X), low, high, part.control)
+        return low, high, cost
 
 
-def _open_shard(part: Part, by_class: Loss, centre: Floats | None) -> Shard:
+def _open_shard(part: Part, by_class: Loss, centre: Floats | None) -> solvers.LinearShard:
     """`by_class` is the loss of one row of weight 1 from each class."""
     target, cost = by_class.target[part.codes], by_class.cost[part.codes] * part.weights
-    rows = Rows(by_rows(part.X), centre, part.control)
-    return Shard(rows, replace(by_class, target=target, cost=cost))
+    loss = replace(by_class, target=target, cost=cost)
+    return solvers.LinearShard(by_rows(part.X), centre, loss, part.control)
 
 
 class _Fit:
@@ -60,12 +60,14 @@ class _Fit:
         self._largest, self._dearest = max(-low.min(), high.max()), max(costs)
         check_magnitude("X", self._largest)
         check_magnitude("C times the weights", self._dearest)
-        self._centre = usable_centre(centre_of(low, high), problem.intercept_scaling)
+        # As in csrc/linear/fit.cpp, which gives the reasons.
+        centre = np.clip(0.0, low, high)
+        usable = problem.intercept_scaling == FREE or len(centre) <= solvers.MOST_FACTORISED
+        self._centre = centre if usable and centre.any() else None
 
     def run(self, options: Options) -> None:
-        with np.errstate(all="ignore"):
-            for k in range(self._problem.n_models):
-                self._shards.persevere(functools.partial(self._newton, k, options))
+        for k in range(self._problem.n_models):
+            self._shards.persevere(functools.partial(self._newton, k, options))
         check_overflow(self._solution, self._largest, self._dearest)
 
     def _extents(self) -> list[tuple[Floats, Floats, float]]:
@@ -76,23 +78,17 @@ class _Fit:
 
     def _newton(self, k: int, options: Options) -> None:
         """Solve one class's problem. After a loss, start again from the last certified model."""
-        solution, loss = self._solution, self._problem.loss_of(k)
+        solution, problem = self._solution, self._problem
 
-        def ask(operation: str, *arguments: Any) -> Any:
-            solution.n_iter[k] += operation == "aim"
-            return self._shards.total(operation, *arguments)
+        def ask(request: list[float]) -> Floats:
+            return np.sum([*map(np.frombuffer, self._shards.ask("answer", request))], axis=0)
 
-        self._shards.open(_open_shard, loss, self._centre)
-        scaling, done = self._problem.intercept_scaling, int(solution.n_iter[k])
-        newton = SingleNewton(
-            ask, solution.models[k], self._centre, scaling, loss.squared, self._control
+        self._shards.open(_open_shard, problem.loss_of(k), self._centre)
+        model, steps = solution.models[k], solution.n_iter[k : k + 1]
+        ended = solvers.linear_newton(
+            ask, self._centre, problem, options, model, steps, self._control
         )
-        try:
-            outcome = newton.run(replace(options, max_iter=options.max_iter - done))
-        finally:
-            solution.models[k] = newton.model
-        solution.n_iter[k] = done
-        solution.record(k, outcome)
+        solution.objective[k], solution.gap[k], solution.status[k] = ended
 
 
 @public("fastsvm.dask", **DOCS)
@@ -135,6 +131,6 @@ class LinearSVC(OnCluster, svm.LinearSVC):
             problem = self._problem(labels, np.ones(len(labels.classes)))
             start = self._start(np.empty((0, self.n_features_in_)), problem)
             solution = replace(start, duals=None, solver="newton")
-            _Fit(shards, problem, solution, control).run(Options(self.tol, self.max_iter))
+            _Fit(shards, problem, solution, control).run(self._options(0))
         self._store(labels.classes, solution)
         return self

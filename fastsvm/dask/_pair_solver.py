@@ -15,7 +15,7 @@ import numpy as np
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.smo import Outcomes, read_results, balancing_level
+from fastsvm._solvers.kernel.smo import Outcomes, balancing_level, read_results
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,

@@ -11,9 +11,7 @@ from fastsvm._solvers.moments import centred_rows
 from fastsvm._solvers.products import square
 
 
-def class_covariance(
-    X: Floats, members: Indices, weights: Floats, estimator: Any
-) -> Floats:
+def class_covariance(X: Floats, members: Indices, weights: Floats, estimator: Any) -> Floats:
     """Return one class's covariance from `estimator` or, if that is None, Ledoit and Wolf's."""
     d = X.shape[1]
     if not len(members):

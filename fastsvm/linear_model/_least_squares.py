@@ -164,7 +164,10 @@ class LeastSquaresClassifier(LinearClassifier):
             overall.check_range(underflow=not self.alpha)
             centre = overall.means[0] * self.fit_intercept
             squares = overall.scatter + weights.sum() * (overall.means[0] - centre) ** 2
-            rows, targets = _centred_operator(X, weights, centre), self._weighted_targets(labels, kept)
+            rows, targets = (
+                _centred_operator(X, weights, centre),
+                self._weighted_targets(labels, kept),
+            )
             coef = _ridge_by_lsqr(rows, squares, overall.scatter, targets, self.alpha)
         else:
             rows, kept, centre = self._weighted_rows(X, labels)

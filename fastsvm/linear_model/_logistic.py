@@ -28,7 +28,9 @@ _RULES = {
     "dual": rule.BOOLEAN,
     "tol": rule.NON_NEGATIVE,
     "intercept_scaling": rule.POSITIVE,
-    "solver": rule.one_of("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+    "solver": rule.one_of(
+        "auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+    ),
     "max_iter": rule.integer(0),
 }
 

@@ -190,7 +190,7 @@ class KernelEstimator(Estimator):
 def row_bounds(C: float, weights: Floats) -> Floats:
     """Return C times each weight, which overflows only if C is infinite."""
     largest = float(weights.max(initial=0))
-    if C < math.inf and float(C) * largest == math.inf:
+    if math.inf > C and float(C) * largest == math.inf:
         raise ValueError(f"C={C:g} times the largest weight, {largest:g}, overflows float64.")
     return C * weights
 

@@ -116,9 +116,12 @@ class _LinearSVM(Estimator):
             raise ValueError("C times the weights is zero for every row; one must be above zero.")
         return cost
 
+    def _options(self, seed: int) -> Options:
+        return Options(float(self.tol), min(int(self.max_iter), _MOST_ITERATIONS), seed)
+
     def _solver(self, X: Matrix, seed: int, control: Control) -> Callable[..., Solution]:
         """Return the function that takes a problem on these rows from a start to its solution."""
-        options = Options(float(self.tol), min(int(self.max_iter), _MOST_ITERATIONS), seed)
+        options = self._options(seed)
         return lambda problem, start: solve(X, problem, options, self.dual, start, control)
 
     def _start(self, X: Matrix, problem: Problem, used: UsedColumns | None = None) -> Solution:
@@ -239,7 +242,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
                 folds = weighted_folds(labels.codes, weights, seed)
                 scores, calibrated = held_out_scores(X, problem, solution, folds, solver, control)
                 sigmoids = fit_score_sigmoids(scores, labels.codes, weights)
-        self._store(labels.classes, solution, sigmoids, used)
+            self._store(labels.classes, solution, sigmoids, used)
         if self.converged_ and not calibrated:
             warn_unconverged(
                 "LinearSVC did not converge on the folds of probability=True, so its "
@@ -295,15 +298,14 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
 
     def _problem(self, labels: Labels, sample_weight: Floats) -> Problem:
         count, cost = len(labels.classes), self._cost(labels.weights)
-        target = np.where(labels.codes == 1, 1.0, -1.0)
+        codes = np.maximum(labels.codes, 0)  # A class that left has no cost.
+        target = np.where(codes == 1, 1.0, -1.0)
         if count == 2 and not labels.class_weight.all():
             # A free intercept alone then has no loss, and predicts the other class everywhere.
             return Problem(Loss(target, cost, None, squared=True), FREE)
         if self.multi_class == "crammer_singer":
             loss = Loss(target, cost, None, squared=False)
-            return Problem(
-                loss, self._scaling(), crammer_singer=True, n_models=count, codes=labels.codes
-            )
+            return Problem(loss, self._scaling(), crammer_singer=True, n_models=count, codes=codes)
         squared, l1 = self.loss == "squared_hinge", self.penalty == "l1"
         if count == 2:
             return Problem(Loss(target, cost, None, squared), self._scaling(), l1)
@@ -312,7 +314,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             self._scaling(),
             l1,
             n_models=count,
-            codes=labels.codes,
+            codes=codes,
             class_weight=labels.class_weight,
         )
 
@@ -386,9 +388,9 @@ class LinearSVR(RegressorMixin, _LinearSVM):
             used = UsedColumns(X, 1)
             solver = self._solver(used.rows, seed_of(self.random_state), control)
             solution = solver(problem, self._start(used.rows, problem, used))
-        self._keep(solution, used)
-        self.coef_ = self.coef_.ravel()
-        certify(self, solution.objective, solution.gap, solution.status)
+            self._keep(solution, used)
+            self.coef_ = self.coef_.ravel()
+            certify(self, solution.objective, solution.gap, solution.status)
         return self
 
     def predict(self, X: Any) -> Floats:

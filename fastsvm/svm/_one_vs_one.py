@@ -1,7 +1,6 @@
 """What SVC and NuSVC share: a subproblem for each pair of classes, votes and probabilities."""
 
 from collections.abc import Iterable
-from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -133,7 +132,9 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
                 sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
         ended = Outcomes.join(outcomes)
         self._store(X, solver, *gather(kept, parts), orientation(len(kept.sizes)) * ended.intercept)
-        self._record_pairs(ended, np.concatenate(bounds), np.concatenate([np.empty((2, 0)), *sigmoids], 1))
+        self._record_pairs(
+            ended, np.concatenate(bounds), np.concatenate([np.empty((2, 0)), *sigmoids], 1)
+        )
         return ended, cause
 
     def _record_pairs(self, outcomes: Outcomes, bounds: Floats, sigmoids: Floats) -> None:

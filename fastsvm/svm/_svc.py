@@ -75,7 +75,7 @@ class SVC(OneVsOneClassifier):
     warm_start: bool = False
 
     def _check_problem(self, labels: Labels) -> None:
-        if self.C == np.inf and not KERNELS[kernel_name(self.kernel)].definite:
+        if np.inf == self.C and not KERNELS[kernel_name(self.kernel)].definite:
             raise ValueError(
                 f"C=inf has no solution with the {self.kernel} kernel, which is indefinite. "
                 "Use a finite C."
@@ -86,7 +86,7 @@ class SVC(OneVsOneClassifier):
     ) -> PairFits:
         C = float(self.C)
         problems = c_form(batch, row_bounds(C, weights), self.tol)
-        if C == np.inf:
+        if np.inf == C:
             return fit_hard_margin(solver, problems)
         if last is not None:
             last = last * problems.spread(rescaling(self._bounds[batch.pairs], C))

@@ -44,7 +44,7 @@ def kill_at(client, monkeypatch):
     [
         ("SVC", {}, "work", False),
         ("SVC", {"kernel": "laplacian"}, "work", True),
-        ("LinearSVC", {"loss": "hinge"}, "probe", True),
+        ("LinearSVC", {"loss": "hinge"}, "answer", True),
         ("LogisticRegression", {}, "terms", False),
     ],
 )
@@ -54,7 +54,7 @@ def test_a_fit_on_shards_outlives_a_worker(
     # Unless they are direct, calls pass through the scheduler, and fail in other ways.
     monkeypatch.setattr(client, "direct_to_workers", direct)
     model, local = both(name, **arguments)
-    kill_at(operation, 5)
+    kill_at(operation, 12 if name == "LinearSVC" else 5)
     model.fit(chunked(X, SIZES), Y)
     assert model.traffic_["recoveries"] == 1
     assert_same_optimum(model, local, X, Y)

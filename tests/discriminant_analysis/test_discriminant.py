@@ -128,7 +128,9 @@ def test_wide_lda_from_the_rows_is_that_from_the_covariance(n, d, repeats, monke
         X[3] = X[0]
     expected = LDA().partial_fit(X, y, [0, 1, 2], weights)
     shapes, svd = [], _covariance.linalg.svd
-    monkeypatch.setattr(_covariance.linalg, "svd", lambda A, **k: shapes.append(A.shape) or svd(A, **k))
+    monkeypatch.setattr(
+        _covariance.linalg, "svd", lambda A, **k: shapes.append(A.shape) or svd(A, **k)
+    )
     model = LDA().fit(X, y, weights)
     assert ((d, n) in shapes) == repeats  # Only rows that are nearly dependent need their SVD.
     assert_allclose(model.transform(X), expected.transform(X), atol=1e-7)
@@ -142,7 +144,9 @@ def test_qda_scores_a_batch_of_any_size_by_its_formula(n, d, monkeypatch):
     X = np.asfortranarray(1e4 * X, np.float32)
     model = QDA(store_covariance=True).fit(X, y)
     in_blas, trmm = [], _covariance.linalg.blas.dtrmm
-    monkeypatch.setattr(_covariance.linalg.blas, "dtrmm", lambda *a, **k: in_blas.append(1) or trmm(*a, **k))
+    monkeypatch.setattr(
+        _covariance.linalg.blas, "dtrmm", lambda *a, **k: in_blas.append(1) or trmm(*a, **k)
+    )
     deltas = model.decision_function(X[:n])
     assert bool(in_blas) == ((n, d) == (600, 170))
     for k, S in enumerate(model.covariance_):

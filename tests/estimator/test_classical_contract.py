@@ -303,7 +303,7 @@ def test_lazy_axes_follow_a_refit():
         (QuadraticDiscriminantAnalysis(), 2, 2500, "no more rows than features"),
         (QuadraticDiscriminantAnalysis(reg_param=0.1, priors=[1]), 2, 2500, "priors has 1"),
         (LinearDiscriminantAnalysis(shrinkage=0.1, n_components=2), 2, 2500, "n_components"),
-        (LogisticRegression(), 3100, 100_000, "310,003,100 variables"),
+        (LogisticRegression(solver="lbfgs"), 3100, 100_000, "310,003,100 variables"),
     ],
     ids=str,
 )

@@ -176,14 +176,14 @@ def test_sparse_ridge_is_solved_by_gradients(n, density, k, fit_intercept, monke
 
 
 @pytest.mark.parametrize("fault", ["far column", "few iterations"])
-def test_gradients_that_cannot_prove_their_result_give_way(fault, monkeypatch):
+def test_gradients_give_way_only_if_they_cannot_prove_their_result(fault, monkeypatch):
     X, y, weights = sparse_problem(300, 600, 3, 0.02)
     coef, _ = ridge(np.c_[X.toarray(), y % 2], y, weights, 0.01, True)
     X = sp.hstack([X, y[:, None] % 2 + (1e9 if fault == "far column" else 0)], "csr")
     if fault == "few iterations":
         monkeypatch.setattr(least_squares, "_MOST_ITERATIONS", 20)
     model = LeastSquaresClassifier(0.01)
-    assert not model._fit_by_gradients(X, encode_labels(y, 1.0 * weights))
+    assert model._fit_by_gradients(X, encode_labels(y, 1.0 * weights)) == (fault == "far column")
     assert_allclose(model.fit(X, y, weights).coef_, coef, atol=1e-8)
 
 

@@ -54,7 +54,9 @@ def without_empty_columns(*matrices: Matrix) -> tuple[Matrix, ...]:
     return tuple(narrowed(X, used) for X in matrices)
 
 
-def gamma_from(gamma: str | float, n_features: int, moments: Callable[[], Iterable[float]]) -> float:
+def gamma_from(
+    gamma: str | float, n_features: int, moments: Callable[[], Iterable[float]]
+) -> float:
     """Turn the `gamma` argument into a number. "scale" asks for the core's `entry_moments`."""
     if gamma != "scale":
         return float(1 / n_features if gamma == "auto" else gamma)
@@ -67,8 +69,12 @@ def gamma_from(gamma: str | float, n_features: int, moments: Callable[[], Iterab
     return float(1 / (n_features * variance)) if variance > 0 else 1.0
 
 
-def resolve_gamma(gamma: str | float, X: Matrix, weights: Floats, control: Control | None = None) -> float:
+def resolve_gamma(
+    gamma: str | float, X: Matrix, weights: Floats, control: Control | None = None
+) -> float:
     """Do so for local rows, counting a row of weight k as k copies."""
     return gamma_from(
-        gamma, X.shape[1], lambda: solvers.entry_moments(X, weights, solvers.entry_origin(X, weights), control)
+        gamma,
+        X.shape[1],
+        lambda: solvers.entry_moments(X, weights, solvers.entry_origin(X, weights), control),
     )

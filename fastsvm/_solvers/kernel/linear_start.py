@@ -1,24 +1,16 @@
 """A start near the optimum for the kernel machines with a linear kernel."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
-from fastsvm._solvers.linear.newton import SingleNewton
-from fastsvm._solvers.linear.problem import (
-    FREE,
-    LARGEST_MAGNITUDE,
-    Loss,
-    Options,
-    Problem,
-    by_rows,
-    centre_of,
-    column_ranges,
-)
-from fastsvm._solvers.linear.shard import Rows, Shard, ask_one
-from fastsvm._solvers.newton_steps import MOST_FACTORISED
+from fastsvm._core import solvers
+from fastsvm._solvers.linear.problem import FREE, LARGEST_MAGNITUDE, Loss, Options, Problem
+from fastsvm._solvers.moments import shift_full_columns
 
 # The relative duality gap is lowered by _GAP_FALL at a time, until the maximal violating pair's gap
 # is small enough. Trades steps that were not needed against looks at that pair.
@@ -36,7 +28,7 @@ _ROUNDING = 1e-12
 def linear_start_pays(n_rows: Indices, n_features: int) -> NDArray[np.bool_]:
     """Tell which problems are large and tall enough for `linear_start` to beat SMO alone."""
     tall = n_rows >= max(_FEWEST_ROWS, _ROWS_A_FEATURE * n_features)
-    return tall & (n_features <= MOST_FACTORISED)
+    return tall & (n_features <= solvers.MOST_FACTORISED)
 
 
 def linear_start(
@@ -51,35 +43,35 @@ def linear_start(
     """
     X = _packed(X)
     target, upper = (np.require(v, np.float64, ["C", "A"]) for v in (target, upper))
-    low, high = column_ranges(X, control)
-    if not max(-low.min(), high.max(), upper.max(), np.abs(target).max()) <= LARGEST_MAGNITUDE:
+    if not max(upper.max(), np.abs(target).max()) <= LARGEST_MAGNITUDE:
         return None
-    loss, centre = Loss(target, upper, epsilon, squared=False), centre_of(low, high)
-    rows, best, best_gap = Rows(X, centre, control), None, np.inf
-    with np.errstate(all="ignore"):
-        shard, start = Shard(rows, loss), Problem(loss, FREE).cold_start(X.shape[1]).models[0]
-        newton = SingleNewton(ask_one(shard), start, centre, FREE, False, control)
-        steps, aim = _MOST_STEPS, _FIRST_GAP
-        while best_gap > tol and aim >= _LEAST_GAP:
-            outcome = newton.run(Options(aim, steps))
-            if not outcome.gap < 1:
-                break
-            beta = _balanced(shard.beta, loss)
-            if (gap := _pair_gap(rows, loss, beta)) < best_gap:
-                best, best_gap = beta, gap
-            steps, aim = steps - outcome.n_iter, outcome.gap / _GAP_FALL
-            if outcome.status != Status.CONVERGED or steps <= 0:
-                break
+    loss = Loss(target, upper, epsilon, squared=False)
+    problem, best, best_gap = Problem(loss, FREE), None, np.inf
+    solution = replace(problem.cold_start(X.shape[1]), sigma=np.zeros(1))
+    steps, aim = _MOST_STEPS, _FIRST_GAP
+    while best_gap > tol and aim >= _LEAST_GAP and not control.expired():
+        options = Options(aim, steps)
+        solvers.linear_fit(X, problem, options, 0, LARGEST_MAGNITUDE, solution, control)
+        if solution.duals is None or not solution.gap[0] < 1:
+            break
+        beta = _balanced(solution.duals[0], loss)
+        if (gap := _pair_gap(X, loss, beta)) < best_gap:
+            best, best_gap = beta, gap
+        steps, aim = steps - solution.n_iter[0], solution.gap[0] / _GAP_FALL
+        if solution.status[0] != Status.CONVERGED or steps <= 0:
+            break
     return best
 
 
 def _packed(X: Matrix) -> Matrix:
-    """Return dense rows that are mostly zeros as CSR, which the many passes repay."""
-    if sp.issparse(X) or np.mean(X[:: len(X) // 100 + 1] != 0) > _SPARSE_DENSITY:
-        return by_rows(X)
+    """Return rows without an offset, as CSR if they are mostly zeros: many passes repay that."""
+    if sp.issparse(X):
+        return shift_full_columns(X)[0]
+    if np.mean(X[:: len(X) // 100 + 1] != 0) > _SPARSE_DENSITY:
+        return np.subtract(X, np.median(X[:: len(X) // 100 + 1], axis=0), dtype=float, order="C")
     stored = np.flatnonzero(X != 0)
     starts = np.searchsorted(stored, np.arange(len(X) + 1) * X.shape[1])
-    return sp.csr_array((X.take(stored), stored % X.shape[1], starts), shape=X.shape)
+    return _packed(sp.csr_array((X.take(stored), stored % X.shape[1], starts), shape=X.shape))
 
 
 def _balanced(beta: Floats, loss: Loss) -> Floats:
@@ -97,9 +89,15 @@ def _balanced(beta: Floats, loss: Loss) -> Floats:
     return loss.clip(beta - np.sign(excess) * (room + given))
 
 
-def _pair_gap(rows: Rows, loss: Loss, beta: Floats) -> float:
+def _pair_gap(X: Matrix, loss: Loss, beta: Floats) -> float:
     """Return the gap of the maximal violating pair, which is what the kernel solver will find."""
-    residual, epsilon = loss.target - rows.multiply(rows.sum(beta)), loss.epsilon or 0.0
+    # BLAS would leave its threads spinning beside the solver's.
+    values = (
+        X @ (X.T @ beta)
+        if sp.issparse(X)
+        else np.einsum("ij,j->i", X, np.einsum("ij,i->j", X, beta))
+    )
+    residual, epsilon = loss.target - values, loss.epsilon or 0.0
     lower, upper = loss.clip(-loss.cost), loss.clip(loss.cost)
     rising = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < upper]
     falling = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > lower]

@@ -14,7 +14,7 @@ from fastsvm._common.arrays import Floats, Indices, Matrix
 
 # The pairs, and with them the model and a prediction, grow with the square of the classes.
 MOST_CLASSES = 4096
-# The most that is solved together. Trades some 70 bytes an entry against idle threads between batches.
+# The most that is solved together. Trades some 70 bytes an entry against idle threads.
 _BATCH_ENTRIES, _BATCH_PAIRS = 500_000, 2000
 
 
@@ -39,7 +39,11 @@ class PairBatch:
 def _lay_out(class_sizes: Indices, pairs: slice) -> PairBatch:
     first, second = class_pairs(len(class_sizes))
     count = pairs.stop - pairs.start
-    classes, signs, edges = np.empty(2 * count, np.int64), np.ones(2 * count), np.zeros(2 * count + 1, np.int64)
+    classes, signs, edges = (
+        np.empty(2 * count, np.int64),
+        np.ones(2 * count),
+        np.zeros(2 * count + 1, np.int64),
+    )
     classes[::2], classes[1::2], signs[1::2] = first[pairs], second[pairs], -1
     sizes, outputs = class_sizes[classes], classes.copy()
     outputs[::2], outputs[1::2] = second[pairs] - 1, first[pairs]
@@ -53,7 +57,9 @@ def pair_batches(class_sizes: Indices) -> Iterator[PairBatch]:
     first, second = class_pairs(len(class_sizes))
     cuts = [0, len(first)]
     if len(first) > _BATCH_PAIRS or sum(class_sizes.tolist()) * len(class_sizes) > _BATCH_ENTRIES:
-        entries = np.maximum(class_sizes[first] + class_sizes[second], _BATCH_ENTRIES // _BATCH_PAIRS)
+        entries = np.maximum(
+            class_sizes[first] + class_sizes[second], _BATCH_ENTRIES // _BATCH_PAIRS
+        )
         cuts[1:1] = (np.flatnonzero(np.diff((entries.cumsum() - 1) // _BATCH_ENTRIES)) + 1).tolist()
     return (_lay_out(class_sizes, slice(low, high)) for low, high in pairwise(cuts))
 

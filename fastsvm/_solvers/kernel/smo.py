@@ -225,7 +225,9 @@ class KernelSolver:
         # A limit on pair updates asks to see SMO's own progress.
         if not self.function.kind.has_weights or self.max_updates >= 0:
             return None
-        (large,) = linear_start_pays(problems.starts[1:] - problems.starts[:-1], self.X.shape[1]).nonzero()
+        (large,) = linear_start_pays(
+            problems.starts[1:] - problems.starts[:-1], self.X.shape[1]
+        ).nonzero()
         if not len(large):
             return None
         guess, upper = np.zeros(len(target)), (problems.upper - problems.lower)[:, 0]

@@ -1,15 +1,13 @@
 """The statement of a linear SVM's training problem, and the form of its solution."""
 
 import math
-import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common.arrays import Floats, Indices, Matrix, project
-from fastsvm._common.control import Control, Status
-from fastsvm._core import solvers
+from fastsvm._common.control import Status
 
 # The `intercept_scaling` of an intercept without a penalty.
 FREE = math.inf
@@ -129,47 +127,22 @@ class Options:
     seed: int = 0
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """How the solver of one subproblem ended."""
-
-    objective: float
-    gap: float  # Relative.
-    n_iter: int
-    status: Status
-
-
 @dataclass
 class Solution:
-    """The models, and for each subproblem the fields of an `Outcome`."""
+    """The models, and how each subproblem ended."""
 
     models: Floats  # Rows of weights, each followed by its intercept.
     duals: Floats | None  # Models × rows, or rows × models for Crammer–Singer; None if not kept.
     objective: Floats
-    gap: Floats
+    gap: Floats  # Relative.
     n_iter: Indices
     status: Indices
     solver: str = ""
+    sigma: Floats | None = None  # If kept, Newton's method can go on where it ended.
 
     def scoring_models(self) -> Floats:
         """Return the rows of (coef_, intercept_): one for Crammer–Singer's two of two classes."""
         return np.diff(self.models, axis=0) if len(self.models) == 2 else self.models
-
-    def record(self, subproblem: int, outcome: Outcome) -> bool:
-        """Note a solver's end. Return False if it was cut short behind the model already here."""
-        self.n_iter[subproblem] += outcome.n_iter
-        self.status[subproblem] = outcome.status
-        if outcome.status != Status.CONVERGED and outcome.objective > self.objective[subproblem]:
-            return False
-        self.objective[subproblem], self.gap[subproblem] = outcome.objective, outcome.gap
-        return True
-
-
-def relative(gap: float, objective: float) -> float:
-    """Return the relative gap. Rounding can make it zero or less, which proves nothing."""
-    if objective == 0:
-        return 0.0  # No objective is lower.
-    return max(gap / objective, sys.float_info.epsilon)
 
 
 def check_magnitude(name: str, largest: float) -> None:
@@ -183,20 +156,3 @@ def check_magnitude(name: str, largest: float) -> None:
 def by_rows(X: Matrix) -> Matrix:
     """Return `X` with each row contiguous, as the compiled passes need."""
     return X if sp.issparse(X) or X.strides[1] == X.itemsize else np.ascontiguousarray(X)
-
-
-def column_ranges(X: Matrix, control: Control) -> tuple[Floats, Floats]:
-    """Return the least and the greatest value of each column."""
-    low, high = np.empty(X.shape[1]), np.empty(X.shape[1])
-    solvers.linear_column_ranges(X, low, high, control)
-    return low, high
-
-
-def centre_of(low: Floats, high: Floats) -> Floats | None:
-    """Return the offset to take from columns with these ranges, or None if they need none.
-
-    It is the point of each range nearest to zero. So a wild cell cannot make any entry larger, and
-    a sparse column with an unstored zero stays as it is.
-    """
-    centre = np.clip(0.0, low, high)
-    return centre if centre.any() else None

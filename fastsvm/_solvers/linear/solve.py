@@ -12,7 +12,6 @@ from fastsvm._solvers.linear.problem import (
     Solution,
     check_magnitude,
 )
-from fastsvm._solvers.newton_steps import MOST_FACTORISED
 
 # Newton's method takes about this many steps on a squared loss, and on a loss with kinks.
 _STEPS = {True: 8, False: 40}
@@ -63,7 +62,7 @@ def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: b
     if problem.loss.squared and isinstance(X, np.ndarray) and len(X) >= _TALL * unknowns:
         return 0
     passes = _newton_passes(X, problem.loss.squared, unknowns)
-    if problem.crammer_singer and unknowns <= MOST_FACTORISED:
+    if problem.crammer_singer and unknowns <= solvers.MOST_FACTORISED:
         passes /= problem.n_models  # A pass scores several classes.
     return min(round(passes), (options.max_iter + 1) // 2) if passes >= _FEWEST_PASSES else 0
 
@@ -71,7 +70,7 @@ def _passes_before_newton(X: Matrix, problem: Problem, options: Options, dual: b
 def _newton_passes(X: Matrix, squared: bool, unknowns: int) -> float:
     """Estimate the time of Newton's method, in passes of coordinate descent."""
     steps = _STEPS[squared]
-    if unknowns > MOST_FACTORISED:
+    if unknowns > solvers.MOST_FACTORISED:
         return steps * _PASSES_PER_ITERATED_STEP
     stored = max(X.size, 1)
     hessian = min(stored**2 / X.shape[0], X.shape[0] * X.shape[1] ** 2 / _BLOCKED_SPEED)

@@ -9,8 +9,8 @@ import numpy as np
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control, Status
 from fastsvm._solvers.logistic.lbfgs import AdaptedRound, Round, SplitRound, most_corrections
-from fastsvm._solvers.logistic.objective import Objective, Point
 from fastsvm._solvers.logistic.loss import Rows
+from fastsvm._solvers.logistic.objective import Objective, Point
 from fastsvm._solvers.logistic.problem import Options, Problem, Solution
 
 # Measuring the Hessian costs about as much as _SHORTEST_ROUND + d / _FEATURES_AN_ITERATION

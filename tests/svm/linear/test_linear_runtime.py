@@ -11,9 +11,8 @@ from support import blobs, run_python, seconds_to_interrupt
 
 from fastsvm import LinearSVC
 from fastsvm._common.control import Control
-from fastsvm._solvers.linear.newton import SingleNewton
-from fastsvm._solvers.linear.problem import FREE, Loss, Options
-from fastsvm._solvers.linear.shard import Rows, Shard
+from fastsvm._core import solvers
+from fastsvm._solvers.linear.problem import FREE, Loss, Options, Problem
 
 every_form = pytest.mark.parametrize("form", FORMS)
 
@@ -134,21 +133,25 @@ def test_newton_over_several_shards_finds_the_optimum_of_all_rows(form, make):
     target, epsilon = (y, 0.2) if "epsilon" in form else (2.0 * y - 1, None)
     squared, control = "squared" in form, Control()
     shards = [
-        Shard(
-            Rows(sp.csr_matrix(X)[part], None, control),
+        solvers.LinearShard(
+            sp.csr_matrix(X)[part],
+            None,
             Loss(target[part], np.ones(len(part)), epsilon, squared),
+            control,
         )
         for part in np.split(np.arange(len(y)), [0, 1, 25])
     ]
 
-    def ask(operation, *arguments):
-        answers = [getattr(shard, operation)(*arguments) for shard in shards]
-        return None if answers[0] is None else sum(answers)
+    def ask(request):
+        return sum(np.frombuffer(shard.answer(request)) for shard in shards)
 
-    newton = SingleNewton(ask, np.zeros(X.shape[1] + 1), None, FREE, squared, control)
-    outcome = newton.run(Options(1e-9, 1000))
-    assert outcome.gap <= 1e-9
-    np.testing.assert_allclose(outcome.objective, whole.objective_[0], rtol=2e-9)
+    stated = Problem(Loss(target, np.ones(len(y)), epsilon, squared), FREE)
+    model, steps = np.zeros(X.shape[1] + 1), np.zeros(1, np.int64)
+    objective, gap, _ = solvers.linear_newton(
+        ask, None, stated, Options(1e-9, 1000), model, steps, control
+    )
+    assert gap <= 1e-9
+    np.testing.assert_allclose(objective, whole.objective_[0], rtol=2e-9)
 
 
 @pytest.mark.parametrize("dual", [True, False])

@@ -8,7 +8,7 @@
 #include "base/matrix.hpp"
 #include "base/monitor.hpp"
 
-namespace fastsvm::linear {
+namespace fastsvm::moments {
 
 struct RidgeProblem {
   Matrix matrix;
@@ -25,4 +25,4 @@ struct RidgeProblem {
 // iterations kept any solve from its stop; `coef` is then meaningless.
 bool solve_ridge(const RidgeProblem& problem, const Limits& limits, double* coef, double* centre);
 
-}  // namespace fastsvm::linear
+}  // namespace fastsvm::moments

@@ -1,4 +1,4 @@
-#include "linear/small_algebra.hpp"
+#include "moments/small_algebra.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,10 +7,8 @@
 #include "base/buffer.hpp"
 #include "simd/ops.hpp"
 
-namespace fastsvm::linear {
+namespace fastsvm::moments {
 namespace {
-
-using simd::kPanelWidth;
 
 // The rows of a panel, and of its product, that together fit the nearest cache.
 constexpr Index kDepth = 192, kHeight = 48;
@@ -27,6 +25,13 @@ void pack(const DenseView<double>& from, Index top, Index depth, Index first, In
 
 }  // namespace
 
+void multiply_panel(const DenseView<double>& left, const double* panel, double* out) {
+  std::fill_n(out, left.rows * kPanelWidth, 0.0);
+  simd::ops().product.dense64.multiply(
+      {left.values, left.rows, left.cols, left.row_stride, left.col_stride}, panel, kPanelWidth,
+      kPanelWidth, out);
+}
+
 void add_product(const Matrix& left, const Matrix& right, bool upper, double* out) {
   const auto a = left.dense<double>(), b = right.dense<double>();
   Buffer<double> panel(kDepth * kPanelWidth), sums(kHeight * kPanelWidth);
@@ -37,9 +42,9 @@ void add_product(const Matrix& left, const Matrix& right, bool upper, double* ou
       const Index rows = upper ? first + width : a.rows;
       pack(b, top, depth, first, width, panel.data());
       for (Index i = 0; i < rows; i += kHeight) {
-        const simd::Strided part{a.row(i) + top * a.col_stride, std::min(kHeight, rows - i), depth,
-                                 a.row_stride, a.col_stride};
-        simd::ops().panel.multiply(part, panel.data(), sums.data());
+        const DenseView<double> part{std::min(kHeight, rows - i), depth,
+                                     a.row(i) + top * a.col_stride, a.row_stride, a.col_stride};
+        multiply_panel(part, panel.data(), sums.data());
         for (Index r = 0; r < part.rows; ++r) {
           double* to = out + (i + r) * b.cols + first;
           for (Index j = 0; j < width; ++j) to[j] += sums[r * kPanelWidth + j];
@@ -82,4 +87,4 @@ bool invert_root(const double* covariance, Index size, double least, double* bas
   return true;
 }
 
-}  // namespace fastsvm::linear
+}  // namespace fastsvm::moments

@@ -1,16 +1,15 @@
-#include "linear/gaussian.hpp"
+#include "moments/gaussian.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "base/buffer.hpp"
+#include "moments/small_algebra.hpp"
 #include "simd/ops.hpp"
 
-namespace fastsvm::linear {
+namespace fastsvm::moments {
 namespace {
-
-using simd::kPanelWidth;
 
 // Rows read together from a matrix in column order, so that they share the cache lines fetched.
 constexpr Index kGathered = 16;
@@ -68,7 +67,7 @@ void centre_class(const DenseView<T>& X, Span<const Index> rows, const double* w
 template <class T>
 void distances_of_row(const DenseView<T>& X, Index row, const Gaussians& model, double* white,
                       double* out) {
-  const simd::RowOps<double>& ops = simd::ops().linear.row64;
+  const simd::RowOps<double>& ops = simd::ops().row64;
   const Index d = model.features;
   for (Index k = 0; k < model.classes; ++k) {
     const double *mean = model.means + k * d, *basis = model.bases + k * d * d;
@@ -96,8 +95,7 @@ void distances_of_panel(const double* raw, Index count, const Gaussians& model, 
     double sums[kPanelWidth] = {};
     for (Index first = 0; first < d; first += kStrip) {
       const Index width = std::min(kStrip, d - first);
-      simd::ops().panel.multiply({model.bases + k * d * d + first, width, first + width, 1, d},
-                                 centred, white);
+      multiply_panel({width, first + width, model.bases + k * d * d + first, 1, d}, centred, white);
       for (const double* w = white; w < white + width * kPanelWidth; w += kPanelWidth) {
         for (Index i = 0; i < kPanelWidth; ++i) sums[i] += w[i] * w[i];
       }
@@ -152,11 +150,13 @@ double add_sparse_class(const Matrix& X, Span<const Index> rows, const double* w
   std::vector<Index> stored(d), columns(d);
   std::vector<double> origin(d), sums(d), squares(d), values(d);
   for (const Index row : rows) for_each(row, [&](Index j, double) { ++stored[j]; });
-  for_each(rows[0], [&](Index j, double value) { origin[j] = stored[j] == rows.size() ? value : 0; });
+  for_each(rows[0],
+           [&](Index j, double value) { origin[j] = stored[j] == rows.size() ? value : 0; });
   ExactSum weight;
   for (const Index row : rows) {
     Index size = 0;
-    for_each(row, [&](Index j, double value) { columns[size] = j, values[size++] = value - origin[j]; });
+    for_each(row,
+             [&](Index j, double value) { columns[size] = j, values[size++] = value - origin[j]; });
     weight += weights[row];
     for (Index a = 0; a < size; ++a) {
       const double weighted = weights[row] * values[a];
@@ -196,4 +196,4 @@ void log_heights(const Gaussians& model, const double* priors, const double* cou
   }
 }
 
-}  // namespace fastsvm::linear
+}  // namespace fastsvm::moments

@@ -1,9 +1,9 @@
 // Reading the rows: their moments, and the copies that some of them need.
-#include "logistic/design.hpp"
+#include "algebra/design.hpp"
 
 #include <cmath>
 
-namespace fastsvm::logistic {
+namespace fastsvm {
 namespace {
 
 // A feature this many times further from 0 than its spread is worth a shifted copy of the values:
@@ -16,17 +16,17 @@ constexpr double kRange = 1e150;
 
 }  // namespace
 
-Design::Design(const Matrix& X, const Problem& problem, Team& team)
+Design::Design(const Matrix& X, const double* shares, Index scores, bool intercept, Team& team)
     : team_(team),
       matrix_(X),
-      intercept_(problem.fit_intercept),
+      intercept_(intercept),
       rows_(X.rows),
-      width_(problem.scores == 1 ? 1 : round_up(problem.scores, simd::kTablePadding)),
+      width_(scores == 1 ? 1 : round_up(scores, simd::kTablePadding)),
       entries_(X.stored()),
       features_(X.cols) {
-  sparse() ? read_sparse(problem.shares) : read_dense(problem.shares);
-  // A pass streams the table of the longer side, and keeps the other in cache. For one score, sparse
-  // rows do not repay being transposed.
+  sparse() ? read_sparse(shares) : read_dense(shares);
+  // A pass streams the table of the longer side, and keeps the other in cache. For one score,
+  // sparse rows do not repay being transposed.
   by_columns_ = features_ > rows_ && (!sparse() || width_ > 1);
   if (by_columns_ && sparse()) columns();
 }
@@ -57,12 +57,13 @@ bool Design::settle(const Reals& from, const Reals& sums, double far) {
 void Design::read_dense(const double* shares) {
   const Index d = features_, heaviest = std::max_element(shares, shares + rows_) - shares;
   Reals from(d), sums(2 * d);
-  matrix_.visit([&](const auto& x) { x.for_each(heaviest, [&](Index j, double v) { from[j] = v; }); });
+  matrix_.visit(
+      [&](const auto& x) { x.for_each(heaviest, [&](Index j, double v) { from[j] = v; }); });
   const Index tasks = summing_tasks(entries_, 2 * d);
   sum_tasks(team_, tasks, 2 * d, spare_, sums.data(), [&](Index task, double* out) {
     const Index first = rows_ * task / tasks;
     with_block(first, rows_ * (task + 1) / tasks - first, 0, d, [&](const auto& a) {
-      loops(a.values).moments(a, shares + first, from.data(), out, out + d);
+      products(a.values).moments(a, shares + first, from.data(), out, out + d);
     });
   });
   squares_.assign(sums.begin() + d, sums.end());
@@ -94,7 +95,8 @@ void Design::read_sparse(const double* shares) {
       const Index d = features_ = length(kept_);
       Reals from(d), sums(d), both(2 * d);
       // Only a column without gaps can be shifted.
-      x.for_each(heaviest, [&](Index j, double v) { from[place[j]] = counts_[place[j]] == rows_ ? v : 0; });
+      x.for_each(heaviest,
+                 [&](Index j, double v) { from[place[j]] = counts_[place[j]] == rows_ ? v : 0; });
       const bool any_full = std::any_of(from.begin(), from.end(), [](double v) { return v != 0; });
       places_.reserve(entries_);
       const Index tasks = summing_tasks(kSparseCost * entries_, 2 * d);
@@ -168,4 +170,4 @@ void Design::copy_columns(const Places& chosen, double* out) const {
   });
 }
 
-}  // namespace fastsvm::logistic
+}  // namespace fastsvm

@@ -1,10 +1,11 @@
-// The products of logistic_ops.hpp: dense or sparse matrices with vectors and narrow tables.
+// The bodies of product_ops.hpp.
 #pragma once
 
-#include "simd/logistic_ops.hpp"
+#include "simd/product_ops.hpp"
 #include "simd/vector.hpp"
 
-namespace fastsvm::simd::FASTSVM_LEVEL::logistic {
+namespace fastsvm::simd::FASTSVM_LEVEL {
+namespace product {
 
 using V = Vec<double>;
 inline constexpr Index kWidth = kLanes<double>;
@@ -207,8 +208,10 @@ inline void gather(const Lines& lines, const double* in, Index width, double* ou
       continue;
     }
     Index c = 0;
-    for (; c + 4 * kWidth <= width; c += 4 * kWidth) gather_panel<4, V>(a, i, in + c, width, out + c);
-    for (; c + 2 * kWidth <= width; c += 2 * kWidth) gather_panel<2, V>(a, i, in + c, width, out + c);
+    for (; c + 4 * kWidth <= width; c += 4 * kWidth)
+      gather_panel<4, V>(a, i, in + c, width, out + c);
+    for (; c + 2 * kWidth <= width; c += 2 * kWidth)
+      gather_panel<2, V>(a, i, in + c, width, out + c);
     for (; c + kWidth <= width; c += kWidth) gather_panel<1, V>(a, i, in + c, width, out + c);
     if (c < width) gather_panel<1, Short>(a, i, in + c, width, out + c);
   }
@@ -219,27 +222,12 @@ inline void scatter(const Lines& lines, const double* in, Index width, double* o
   for (Index i = 0; i < a.count; ++i, in += width) {
     const Index first = a.starts[i], last = a.starts[i + 1];
     if (width > 1) {
-      for (Index k = first; k < last; ++k) add_row(a.values[k], in, width, out + a.places[k] * width);
+      for (Index k = first; k < last; ++k)
+        add_row(a.values[k], in, width, out + a.places[k] * width);
     } else if (const double factor = *in; factor != 0) {
       for (Index k = first; k < last; ++k) out[a.places[k]] += factor * a.values[k];
     }
   }
-}
-
-inline double dot(const double* a, const double* b, Index size) {
-  V sums[4] = {};
-  Index k = 0;
-  for (; k + 4 * kWidth <= size; k += 4 * kWidth) {
-    FASTSVM_UNROLL
-    for (int p = 0; p < 4; ++p) sums[p] += load(a + k + p * kWidth) * load(b + k + p * kWidth);
-  }
-  double total = sum_lanes<double>((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  dot_lines<1>(a + k, 0, size - k, b + k, &total);
-  return total;
-}
-
-inline void add(double factor, const double* a, Index size, double* out) {
-  add_lines<1>(a, 0, size, &factor, out);
 }
 
 inline void add_products(double factor, const double* a, const double* b, Index size,
@@ -247,4 +235,14 @@ inline void add_products(double factor, const double* a, const double* b, Index 
   for (Index k = 0; k < size; ++k) out[k] += factor * a[k] * b[k];
 }
 
-}  // namespace fastsvm::simd::FASTSVM_LEVEL::logistic
+}  // namespace product
+
+constexpr ProductOps product_ops() {
+  return {{product::multiply<float>, product::moments<float>},
+          {product::multiply<double>, product::moments<double>},
+          product::gather,
+          product::scatter,
+          product::add_products};
+}
+
+}  // namespace fastsvm::simd::FASTSVM_LEVEL

@@ -1,4 +1,4 @@
-// Threaded loops over long vectors, with sums in a fixed order.
+// Loops over vectors. The threaded ones take their sums in a fixed order.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include "base/team.hpp"
 #include "simd/ops.hpp"
 
-namespace fastsvm::logistic {
+namespace fastsvm {
 
 using Reals = std::vector<double>;
 using Places = std::vector<std::int32_t>;
@@ -17,9 +17,19 @@ using Places = std::vector<std::int32_t>;
 // Values in a task that repays handing it to a thread.
 inline constexpr Index kGrain = 1 << 15;
 
-inline const simd::LogisticOps& loops() { return simd::ops().logistic; }
-inline const simd::StridedOps<float>& loops(const float*) { return loops().dense32; }
-inline const simd::StridedOps<double>& loops(const double*) { return loops().dense64; }
+inline const simd::ProductOps& products() { return simd::ops().product; }
+inline const simd::StridedOps<float>& products(const float*) { return products().dense32; }
+inline const simd::StridedOps<double>& products(const double*) { return products().dense64; }
+
+// Over the length of `a`.
+inline double dot(Span<const double> a, const double* b) {
+  return simd::ops().row64.dot(a.data(), nullptr, b, a.size());
+}
+
+// out += factor × x
+inline void add_scaled(double factor, Span<const double> x, double* out) {
+  simd::ops().row64.add(x.data(), nullptr, factor, out, x.size());
+}
 
 // Returns the sum of body(first, count) over pieces of `size` rows that are `width` values long.
 template <class Body>
@@ -39,27 +49,19 @@ void each_piece(Team& team, Index size, Index width, const Body& body) {
 }
 
 inline double dot(Team& team, const double* a, const double* b, Index size) {
-  return sum_pieces(team, size, 1, [&](Index first, Index count) {
-    return loops().dot(a + first, b + first, count);
-  });
+  return sum_pieces(team, size, 1,
+                    [&](Index first, Index count) { return dot({a + first, count}, b + first); });
 }
 
 inline void add(Team& team, double factor, const double* a, Index size, double* out) {
-  each_piece(team, size, 1,
-             [&](Index first, Index count) { loops().add(factor, a + first, count, out + first); });
+  each_piece(team, size, 1, [&](Index first, Index count) {
+    add_scaled(factor, {a + first, count}, out + first);
+  });
 }
 
 inline void clear(Team& team, double* values, Index size) {
-  each_piece(team, size, 1, [&](Index first, Index count) { std::fill_n(values + first, count, 0); });
-}
-
-// Takes from each row of a softmax's table what all its scores share, which the loss ignores.
-inline void balance(double* table, Index rows, Index scores, Index width) {
-  if (scores == 1) return;
-  for (double* row = table; row < table + rows * width; row += width) {
-    const double mean = std::accumulate(row, row + scores, 0.0) / scores;
-    for (Index k = 0; k < scores; ++k) row[k] -= mean;
-  }
+  each_piece(team, size, 1,
+             [&](Index first, Index count) { std::fill_n(values + first, count, 0); });
 }
 
 // Into how many tasks to cut `work` multiplications, if each task sums into `size` values of its
@@ -86,9 +88,9 @@ void sum_tasks(Team& team, Index tasks, Index size, Buffer<double>& spare, doubl
   if (tasks == 1) return;
   each_piece(team, size, tasks / 2, [&](Index first, Index count) {
     for (Index task = 1; task < tasks; ++task) {
-      loops().add(1, spare.data() + (task - 1) * stride + first, count, out + first);
+      add_scaled(1, {spare.data() + (task - 1) * stride + first, count}, out + first);
     }
   });
 }
 
-}  // namespace fastsvm::logistic
+}  // namespace fastsvm

@@ -4,7 +4,13 @@
 
 #include "base/matrix.hpp"
 
-namespace fastsvm::linear {
+namespace fastsvm::moments {
+
+// A panel is a row-major matrix of this many columns: two cache lines a row.
+inline constexpr Index kPanelWidth = 16;
+
+// out = left × panel, which is a panel too.
+void multiply_panel(const DenseView<double>& left, const double* panel, double* out);
 
 // out += left × right. If `upper`, entries below the diagonal become meaningless.
 void add_product(const Matrix& left, const Matrix& right, bool upper, double* out);
@@ -16,4 +22,4 @@ void mirror_upper(double* square, Index size);
 // if an eigenvalue of the correlation matrix is at most `least`.
 bool invert_root(const double* covariance, Index size, double least, double* basis);
 
-}  // namespace fastsvm::linear
+}  // namespace fastsvm::moments

@@ -1,25 +1,27 @@
-// The rows as the solvers see them: centred if there is an intercept, without a sparse matrix's
-// empty columns, and with a last feature that is 1, or 0 if there is no intercept.
+// The rows as logistic and ridge regression see them: centred if there is an intercept, without a
+// sparse matrix's empty columns, and with a last feature that is 1, or 0 if there is no intercept.
 //
 // A model is a table with a row for each of these features and a column for each score.
 #pragma once
 
 #include <functional>
 
-#include "logistic/solve.hpp"
-#include "logistic/square.hpp"
+#include "algebra/square.hpp"
+#include "base/matrix.hpp"
 
-namespace fastsvm::logistic {
+namespace fastsvm {
 
-// The cost of a sparse entry, in entries of a dense pass.
-inline constexpr double kSparseCost = 2.5;
+// Costs are counted in entries of a dense pass. These are a sparse entry's, and a multiplication's
+// in a matrix product and in a factorisation.
+inline constexpr double kSparseCost = 2.5, kProductCost = 0.07, kFactorCost = 0.1;
 
 class Design {
  public:
   // Turns `count` rows of scores, from row `first` on, into those rows' factors in a sum.
   using Response = std::function<double(Index first, Index count, double* scores)>;
 
-  Design(const Matrix& X, const Problem& problem, Team& team);
+  // The rows' `shares` sum to 1. A dense matrix must have a stride of 1.
+  Design(const Matrix& X, const double* shares, Index scores, bool intercept, Team& team);
 
   // False if squares leave float64's range, or far offsets have no intercept to go to.
   bool usable() const { return usable_; }
@@ -29,12 +31,12 @@ class Design {
   Index features() const { return features_; }  // Without the last.
   Index width() const { return width_; }
   Index entries() const { return entries_; }
-  Index source(Index j) const { return sparse() ? kept_[j] : j; }  // Its column in X.
+  Index source(Index j) const { return sparse() ? kept_[j] : j; }   // Its column in X.
   double origin(Index j) const { return origin_[j] + centre_[j]; }  // What was taken from it.
   double mean_square(Index j) const { return squares_[j]; }
 
-  // Sets out = Xᵀ respond(X model) + ridge × model, where the last feature has no ridge, and returns
-  // the sum of the responses' results.
+  // Sets out = Xᵀ respond(X model) + ridge × model, where the last feature has no ridge, and
+  // returns the sum of the responses' results.
   double pass(const double* model, const Response& respond, double ridge, double* out);
   double pass_cost() const;
 
@@ -63,7 +65,8 @@ class Design {
   void with_block(Index row, Index rows, Index col, Index cols, const Use& use) const {
     const auto cut = [&](const auto& x) {
       using T = std::remove_const_t<std::remove_pointer_t<decltype(x.values)>>;
-      use(simd::Strided<T>{x.row(row) + col * x.col_stride, rows, cols, x.row_stride, x.col_stride});
+      use(simd::Strided<T>{x.row(row) + col * x.col_stride, rows, cols, x.row_stride,
+                           x.col_stride});
     };
     matrix_.single ? cut(matrix_.dense<float>()) : cut(matrix_.dense<double>());
   }
@@ -95,4 +98,4 @@ class Design {
   double pairs_ = 0;  // Σ (entries in a row)²
 };
 
-}  // namespace fastsvm::logistic
+}  // namespace fastsvm

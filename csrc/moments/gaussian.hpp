@@ -3,7 +3,7 @@
 
 #include "base/matrix.hpp"
 
-namespace fastsvm::linear {
+namespace fastsvm::moments {
 
 // Rows of a matrix, sorted by class. `codes` and `weights` have an entry for every row of it.
 struct Members {
@@ -36,4 +36,4 @@ void squared_distances(const Matrix& X, const Gaussians& model, double* out);
 // out[k] = log(priors[k] × det Wₖ), or −∞ if counts[k] is zero.
 void log_heights(const Gaussians& model, const double* priors, const double* counts, double* out);
 
-}  // namespace fastsvm::linear
+}  // namespace fastsvm::moments

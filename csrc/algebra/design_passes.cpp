@@ -1,7 +1,7 @@
 // A design's products with a model, there and back.
-#include "logistic/design.hpp"
+#include "algebra/design.hpp"
 
-namespace fastsvm::logistic {
+namespace fastsvm {
 namespace {
 
 // Entries of a block, and of its table, that stay in the second-level cache between two uses.
@@ -20,9 +20,10 @@ simd::Strided<T> transposed(const simd::Strided<T>& a) {
 void add_rows(const double* factors, const double* table, Index rows, Index width, double* sums) {
   static const double kOne = 1;
   if (width > 1) {
-    loops().dense64.multiply({factors ? factors : &kOne, 1, rows, 0, factors != nullptr}, table, width, width, sums);
+    products().dense64.multiply({factors ? factors : &kOne, 1, rows, 0, factors != nullptr}, table,
+                                width, width, sums);
   } else {
-    *sums += factors ? loops().dot(factors, table, rows) : std::reduce(table, table + rows);
+    *sums += factors ? dot({factors, rows}, table) : std::reduce(table, table + rows);
   }
 }
 
@@ -57,31 +58,39 @@ Index Design::block_lines() const {
 
 void Design::forward(Index first, Index count, const double* model, double* scores) const {
   if (sparse()) {
-    return (by_columns_ ? loops().scatter : loops().gather)(lines(first, count), model, width_, scores);
+    return (by_columns_ ? products().scatter : products().gather)(lines(first, count), model,
+                                                                  width_, scores);
   }
-  const auto use = [&](const auto& a) { loops(a.values).multiply(a, model, width_, width_, scores); };
-  by_columns_ ? with_block(0, rows_, first, count, use) : with_block(first, count, 0, features_, use);
+  const auto use = [&](const auto& a) {
+    products(a.values).multiply(a, model, width_, width_, scores);
+  };
+  by_columns_ ? with_block(0, rows_, first, count, use)
+              : with_block(first, count, 0, features_, use);
 }
 
 void Design::backward(Index first, Index count, const double* scores, double* sums) const {
   if (sparse()) {
-    return (by_columns_ ? loops().gather : loops().scatter)(lines(first, count), scores, width_, sums);
+    return (by_columns_ ? products().gather : products().scatter)(lines(first, count), scores,
+                                                                  width_, sums);
   }
   const auto use = [&](const auto& a) {
-    loops(a.values).multiply(transposed(a), scores, width_, width_, sums);
+    products(a.values).multiply(transposed(a), scores, width_, width_, sums);
   };
-  by_columns_ ? with_block(0, rows_, first, count, use) : with_block(first, count, 0, features_, use);
+  by_columns_ ? with_block(0, rows_, first, count, use)
+              : with_block(first, count, 0, features_, use);
 }
 
 // Centres some features' sums, given the last feature's, and adds the ridge.
-void Design::finish(Index first, Index count, const double* model, double ridge, double* out) const {
+void Design::finish(Index first, Index count, const double* model, double ridge,
+                    double* out) const {
   const double* totals = out + features_ * width_;
   if (width_ == 1) {
-    loops().add(-*totals, centre_.data() + first, count, out + first);
+    add_scaled(-*totals, {centre_.data() + first, count}, out + first);
   } else {
-    for (Index j = first; j < first + count; ++j) loops().add(-centre_[j], totals, width_, out + j * width_);
+    for (Index j = first; j < first + count; ++j)
+      add_scaled(-centre_[j], {totals, width_}, out + j * width_);
   }
-  loops().add(ridge, model + first * width_, count * width_, out + first * width_);
+  add_scaled(ridge, {model + first * width_, count * width_}, out + first * width_);
 }
 
 double Design::pass(const double* model, const Response& respond, double ridge, double* out) {
@@ -91,7 +100,8 @@ double Design::pass(const double* model, const Response& respond, double ridge, 
   return total;
 }
 
-double Design::pass_by_rows(const double* model, const Response& respond, double ridge, double* out) {
+double Design::pass_by_rows(const double* model, const Response& respond, double ridge,
+                            double* out) {
   const Index last_row = features_ * width_, size = last_row + width_;
   const Index tasks = summing_tasks(pass_cost(), size), block = std::min(rows_, block_lines());
   Reals bias(width_), results(tasks);
@@ -143,7 +153,8 @@ double Design::pass_by_columns(const double* model, const Response& respond, dou
   });
   const double result = sum_pieces(team_, rows_, width_, [&](Index first, Index count) {
     for (Index i = first; i < first + count; ++i) {
-      for (Index k = 0; k < width_; ++k) scores[i * width_ + k] += model[last_row + k] - scores[size + k];
+      for (Index k = 0; k < width_; ++k)
+        scores[i * width_ + k] += model[last_row + k] - scores[size + k];
     }
     return respond(first, count, scores + first * width_);
   });
@@ -160,4 +171,4 @@ double Design::pass_by_columns(const double* model, const Response& respond, dou
   return result;
 }
 
-}  // namespace fastsvm::logistic
+}  // namespace fastsvm

@@ -1,9 +1,9 @@
 // A design's products with itself.
 #include <cmath>
 
-#include "logistic/design.hpp"
+#include "algebra/design.hpp"
 
-namespace fastsvm::logistic {
+namespace fastsvm {
 namespace {
 
 // The cost of adding one product of two sparse entries to its place.
@@ -39,70 +39,62 @@ Square Design::gram(const double* weights, const Places& chosen) const {
     centre[c] = centre_[chosen[c]], entries += column_entries(chosen[c]);
     if (sparse()) place[chosen[c]] = static_cast<std::int32_t>(c);
   }
+  Square sum(size + 1);
   if (packs(size, entries)) {
-    const auto fill = [&](Index item, double* __restrict v) {
+    const auto term = [&](Index item, double* __restrict v) {
       const Index i = used[item];
-      const double root = std::sqrt(weights[i]);
-      v[size] = intercept_ ? root : 0;
+      v[size] = intercept_;
       if (sparse()) {
-        for (Index c = 0; c < size; ++c) v[c] = -root * centre[c];
+        for (Index c = 0; c < size; ++c) v[c] = -centre[c];
         for (Index k = starts_[i]; k < starts_[i + 1]; ++k) {
-          if (const Index c = place[places_[k]]; c >= 0) v[c] = root * (values_[k] - centre[c]);
+          if (const Index c = place[places_[k]]; c >= 0) v[c] += values_[k];
         }
-        return;
+        return weights[i];
       }
       with_block(i, 1, 0, features_, [&](const auto& a) {
         if (all && a.col_stride == 1) {
-          for (Index c = 0; c < size; ++c) v[c] = root * (a.values[c] - centre[c]);
+          for (Index c = 0; c < size; ++c) v[c] = a.values[c] - centre[c];
         } else {
-          for (Index c = 0; c < size; ++c) v[c] = root * (a.values[chosen[c] * a.col_stride] - centre[c]);
+          for (Index c = 0; c < size; ++c) v[c] = a.values[chosen[c] * a.col_stride] - centre[c];
         }
       });
+      return weights[i];
     };
-    return sum_outer_products(length(used), size + 1, fill, team_);
+    add_outer_products(length(used), term, sum, team_);
+    return sum;
   }
 
-  Square sum(size + 1);
-  const Index count = length(used), area = length(sum.values), stride = sum.stride;
-  const Index tasks = summing_tasks(count * gram_cost(size, entries), area);
-  Buffer<double> spare;
-  sum_tasks(team_, tasks, area, spare, sum[0], [&](Index task, double* out) {
-    Places at(size + 1);
-    Reals x(size + 1);
-    for (Index item = count * task / tasks; item < count * (task + 1) / tasks; ++item) {
-      const Index i = used[item];
-      Index held = 0;
-      for (Index k = starts_[i]; k < starts_[i + 1]; ++k) {
-        at[held] = place[places_[k]], x[held] = values_[k];
-        held += at[held] >= 0;
-      }
-      at[held] = static_cast<std::int32_t>(size), x[held] = 1;
-      held += intercept_;
-      for (Index a = 0; a < held; ++a) {
-        double* row = out + at[a] * stride;
-        const double factor = weights[i] * x[a];
-        for (Index b = 0; b <= a; ++b) row[at[b]] += factor * x[b];
-      }
-      if (item % 1024 == 0) team_.monitor().check();
+  const auto term = [&](Index item, Index* at, double* x) {
+    const Index i = used[item];
+    Index held = 0;
+    for (Index k = starts_[i]; k < starts_[i + 1]; ++k) {
+      at[held] = place[places_[k]], x[held] = values_[k];
+      held += at[held] >= 0;
     }
-  });
+    at[held] = size, x[held] = 1;
+    return std::pair(held + intercept_, weights[i]);
+  };
+  add_outer_products(length(used), entries / rows_, term, sum, team_);
   // Σ w (x − c)(x − c)ᵀ = Σ w xxᵀ − c (Σ w x)ᵀ − (Σ w (x − c)) cᵀ
   const Reals plain(sum[size], sum[size] + size);
   for (Index a = 0; a < size; ++a) {
     sum[size][a] -= centre[a] * sum[size][size];
-    loops().add(-centre[a], plain.data(), a + 1, sum[a]);
-    loops().add(-sum[size][a], centre.data(), a + 1, sum[a]);
+    add_scaled(-centre[a], {plain.data(), a + 1}, sum[a]);
+    add_scaled(-sum[size][a], {centre.data(), a + 1}, sum[a]);
   }
   return sum;
 }
 
 Square Design::row_products() const {
-  const auto fill = [&](Index j, double* v) {
+  const auto term = [&](Index j, double* v) {
     with_block(0, rows_, j, 1, [&](const auto& a) {
       for (Index i = 0; i < a.rows; ++i) v[i] = a.values[i * a.row_stride] - centre_[j];
     });
+    return 1.0;
   };
-  return sum_outer_products(features_, rows_, fill, team_);
+  Square sum(rows_);
+  add_outer_products(features_, term, sum, team_);
+  return sum;
 }
 
-}  // namespace fastsvm::logistic
+}  // namespace fastsvm
