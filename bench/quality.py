@@ -13,6 +13,8 @@ from workload import LINEAR_MODELS, OURS, accuracy
 OBJECTIVE_TOLERANCE = 1e-4
 # Two solutions within `tol` of one optimum still disagree on a few test rows near a tie.
 SCORE_TOLERANCE = 0.02
+# A peer's solver counts if its objective is this near the best, relatively.
+NEAR_BEST = 1e-3
 
 
 def _linear_objective(name: str, arguments: dict[str, Any], model: Any, data: Split) -> float:
@@ -35,6 +37,8 @@ def _linear_objective(name: str, arguments: dict[str, Any], model: Any, data: Sp
             W, scores = 2 * W, 2 * scores - 1
         return np.sum((scores - signs) ** 2) + model.alpha * np.sum(W**2)
     W = np.column_stack([W, b])
+    if arguments.get("multi_class") == "crammer_singer":
+        return np.sum(W**2) / 2 + C * np.sum((scores + ~own).max(axis=1) - scores[own])
     penalty = np.abs(W).sum() if arguments.get("penalty") == "l1" else np.sum(W**2) / 2
     return penalty + C * np.sum(np.maximum(slack, 0) ** (2 if "squared" in model.loss else 1))
 
@@ -49,6 +53,18 @@ def quality(name: str, arguments: dict[str, Any], model: Any, data: Split) -> Re
     if name.endswith("SVR"):
         return {"score": float(1 - np.mean((predictions - data.y_test) ** 2) / data.y_test.var())}
     return {"score": accuracy(predictions, data)}
+
+
+def near_best(rivals: Row) -> str | None:
+    """Name the fastest solver that ends near the best objective, or was cut off before any did."""
+    timed = {label: record for label, record in rivals.items() if "fit" in record}
+    best = min((record.get("objective", np.inf) for record in timed.values()), default=np.inf)
+    good = [
+        k
+        for k, record in timed.items()
+        if record.get("objective", best) <= best + NEAR_BEST * abs(best)
+    ]
+    return min(good, key=lambda label: timed[label]["fit"], default=None)
 
 
 def shortfall(row: Row) -> str | None:

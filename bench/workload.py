@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -79,10 +80,30 @@ def timed_fit(make: Callable[[], Any], data: Split, probe: Probe) -> Any:
     easy = stand_in("magic", WARM_UP_ROWS)
     easy = easy.map(sp.csr_matrix) if sp.issparse(data.X) else easy
     model = make()
-    mild = {name: 1.0 for name in ("C", "gamma") if name in model.get_params()}
-    model.set_params(**mild).fit(easy.X, easy.y).predict(easy.X_test)
+    model.set_params(**{name: 1.0 for name in ("C", "gamma") if name in model.get_params()})
+    model.fit(easy.X, easy.y)
+    model.predict(easy.X_test)
     probe.note(rows=data.X.shape[0], features=data.X.shape[1])
     return probe.time("fit", lambda: make().fit(data.X, data.y))
+
+
+def liblinear_fit(flags: str, data: Split, probe: Probe) -> SimpleNamespace:
+    """Time LIBLINEAR's training with a bias, and return the model as scikit-learn lays it out."""
+    from liblinear.liblinearutil import parameter, problem, train
+
+    def converted(split: Split) -> problem:
+        return problem(split.y.astype(np.float64), sp.csr_matrix(split.X), bias=1)
+
+    options = parameter(f"{flags} -B 1 -q")
+    train(converted(stand_in("magic", WARM_UP_ROWS)), options)
+    rows = converted(data)
+    model = probe.time("fit", lambda: train(rows, options))
+    labels = np.array(model.get_labels())
+    shape = (model.nr_feature + 1, 1 if len(labels) == 2 else len(labels))
+    W, coef = np.ctypeslib.as_array(model.w, shape).T, np.zeros((shape[1], data.X.shape[1]))
+    W = W[labels.argsort()] if len(labels) > 2 else W * np.sign(labels[0] - labels[1])
+    coef[:, : model.nr_feature] = W[:, :-1]
+    return SimpleNamespace(classes_=np.sort(labels), coef_=coef, intercept_=W[:, -1])
 
 
 def accuracy(predictions: np.ndarray, data: Split) -> float:

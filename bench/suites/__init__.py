@@ -19,6 +19,7 @@ _NAMES = [
     "probability",
     "linear",
     "linear_scaling",
+    "best_solver",
     "numpy_models",
     "search",
     "parser",

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-import numpy as np
-import scipy.sparse as sp
-from data import Source, Split, stand_in
+from data import Source, Split
 from isolate import Probe, Record
 from primal_table import primal_table
+from quality import quality
 from sklearn.datasets import load_breast_cancer
 from tables import Results
-from workload import OURS, WARM_UP_ROWS, Entry, Workload, accuracy, estimator, timed_fit
+from workload import OURS, Entry, Workload, accuracy, estimator, liblinear_fit, timed_fit
 
 from suites.kernel import covtype
 
@@ -18,36 +18,22 @@ TITLE = "Linear SVMs"
 LIBRARIES = (OURS, "liblinear", "sklearn")
 
 
-def _note_quality(W: np.ndarray, labels: np.ndarray, loss: str, data: Split, probe: Probe) -> None:
-    """W has a column for each positive label in turn, and the intercepts as its last row."""
-    signs = np.where(data.y[:, None] == labels[: W.shape[1]], 1.0, -1.0)
-    slack = np.maximum(0, 1 - signs * (data.X @ W[:-1] + W[-1]))
-    objective = np.sum(W**2) / 2 + np.sum(slack if loss == "hinge" else slack**2)
-    scores = data.X_test @ W[:-1] + W[-1]
-    chosen = (scores[:, 0] <= 0) * 1 if W.shape[1] == 1 else scores.argmax(axis=1)
-    probe.note(objective=objective, score=accuracy(labels[chosen], data))
+def _note_quality(model: Any, loss: str, data: Split, probe: Probe) -> None:
+    model.loss, scores = loss, data.X_test @ model.coef_.T + model.intercept_
+    chosen = (scores[:, 0] > 0) * 1 if scores.shape[1] == 1 else scores.argmax(axis=1)
+    probe.note(
+        **quality("LinearSVC", {}, model, data), score=accuracy(model.classes_[chosen], data)
+    )
+    probe.note(converged=getattr(model, "converged_", None))
 
 
 def estimator_task(library: str, loss: str, data: Split, probe: Probe) -> None:
     model = timed_fit(partial(estimator, library, "LinearSVC", loss=loss), data, probe)
-    labels = model.classes_[::-1] if len(model.classes_) == 2 else model.classes_
-    _note_quality(np.vstack([model.coef_.T, model.intercept_]), labels, loss, data, probe)
-    probe.note(converged=getattr(model, "converged_", None))
+    _note_quality(model, loss, data, probe)
 
 
 def _liblinear_task(solver: int, loss: str, data: Split, probe: Probe) -> None:
-    from liblinear.liblinearutil import parameter, problem, train
-
-    def converted(split: Split) -> problem:
-        return problem(split.y.astype(np.float64), sp.csr_matrix(split.X), bias=1)
-
-    options = parameter(f"-s {solver} -B 1 -q")
-    train(converted(stand_in("magic", WARM_UP_ROWS)), options)
-    rows = converted(data)
-    model = probe.time("fit", lambda: train(rows, options))
-    labels = np.array(model.get_labels())
-    shape = (data.X.shape[1] + 1, 1 if len(labels) == 2 else len(labels))
-    _note_quality(np.ctypeslib.as_array(model.w, shape), labels, loss, data, probe)
+    _note_quality(liblinear_fit(f"-s {solver}", data, probe), loss, data, probe)
 
 
 def _workload(

@@ -7,7 +7,7 @@ from typing import Any
 from data import Split
 from generated import blobs, for_estimator
 from isolate import Probe, Record
-from quality import quality, verdict
+from quality import near_best, quality, verdict
 from tables import Results, Row, against, markdown, measured, microseconds, ratio, summary
 from workload import ESTIMATORS, OURS, QDA, Entry, Workload, estimator
 
@@ -15,8 +15,6 @@ TITLE = "Tiny fits"
 MEAN, LEAST = 3, 1.2
 SHAPES = [(40, 10, 2), (120, 4, 3), (80, 500, 2), (600, 20, 2)]  # Rows, features and classes.
 PREDICTED_ROWS = 20
-# A solver of scikit-learn's counts if its objective is this near the best, relatively.
-NEAR_BEST = 1e-3
 
 
 def _arguments(name: str, data: Split) -> dict[str, Any]:
@@ -54,11 +52,7 @@ WORKLOADS = [_workload(name, *shape) for name in ESTIMATORS for shape in SHAPES]
 
 def _peer(row: Row) -> Record | None:
     """Return scikit-learn's record or, of several solvers, the fastest that ends near the best."""
-    timed = [record for label, record in row.items() if label != OURS and "fit" in record]
-    if len(timed) > 1:
-        best = min(record["objective"] for record in timed)
-        timed = [record for record in timed if record["objective"] <= best * (1 + NEAR_BEST)]
-    return min(timed, key=lambda record: record["fit"], default=None)
+    return row.get(near_best({label: row[label] for label in row if label != OURS}))
 
 
 def report(results: Results, machine: Record) -> list[str]:
