@@ -7,8 +7,8 @@ from operator import add
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from logistic_oracle import assert_optimal, objective, residuals
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import log_softmax, softmax
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
@@ -19,40 +19,18 @@ from fastsvm._common.control import Control
 from fastsvm._solvers.logistic import lbfgs
 from fastsvm._solvers.logistic.loss import Shard
 
-
-def class_scores(model, X):
-    scores = X @ model.coef_.T + model.intercept_
-    return np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores
-
-
-def objective(model, X, y, C=1.0, l1_ratio=0.0):
-    loss = -log_softmax(class_scores(model, X), axis=1)[np.arange(len(y)), y].sum()
-    W = model.coef_
-    return C * loss + (1 - l1_ratio) / 2 * np.sum(W**2) + l1_ratio * np.abs(W).sum()
-
-
-def residuals(model, X, y):
-    errors = softmax(class_scores(model, X), axis=1) - np.eye(len(model.classes_))[y]
-    return errors[:, -len(model.coef_) :]
-
-
-def assert_optimal(model, X, y, atol):
-    errors, W, ratio = residuals(model, X, y), model.coef_, model.l1_ratio
-    slope = model.C * (X.T @ errors).T + (1 - ratio) * W
-    assert_allclose((slope + ratio * np.sign(W))[W != 0], 0, atol=atol)
-    assert np.all(np.abs(slope[W == 0]) <= ratio + atol)
-    assert_allclose(errors.sum(axis=0) if model.fit_intercept else model.intercept_, 0, atol=atol)
-    assert model.objective_ == pytest.approx([objective(model, X, y, model.C, ratio)], rel=1e-10)
+both_solvers = pytest.mark.parametrize("solver", ["auto", "lbfgs"])
 
 
 @pytest.mark.parametrize("k", [2, 4])
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_the_optimality_conditions_hold(k, l1_ratio, fit_intercept):
+@both_solvers
+def test_the_optimality_conditions_hold(k, l1_ratio, fit_intercept, solver):
     X, y = blobs(200, k=k, d=8, sep=0.4)
     X[:, 4:] = np.random.default_rng(1).normal(size=(200, 4))
     model = LogisticRegression(C=0.1, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-12)
-    assert_optimal(model.fit(X, y), X, y, atol=1e-9)
+    assert_optimal(model.set_params(solver=solver).fit(X, y), X, y, atol=1e-9)
     assert model.converged_
     assert np.any(model.coef_ == 0) == (l1_ratio > 0)
 
@@ -70,9 +48,10 @@ def test_wide_sparse_rows_reach_the_optimum_without_being_densified(l1_ratio):
     assert_optimal(model, X, y, atol=1e-3)
 
 
-def test_the_gap_is_the_gradient_in_preconditioned_variables():
+@both_solvers
+def test_the_gap_is_the_gradient_in_preconditioned_variables(solver):
     X, y = load_iris(return_X_y=True)
-    model, centred = LogisticRegression().fit(X, y), X - X.mean(axis=0)
+    model, centred = LogisticRegression(solver=solver).fit(X, y), X - X.mean(axis=0)
     errors = residuals(model, X, y) / 150
     factor = np.linalg.cholesky((0.01 * centred.T @ centred + np.eye(4)) / 150)
     gradient = np.linalg.solve(factor, centred.T @ errors + model.coef_.T / 150)
@@ -108,19 +87,22 @@ def test_attributes_and_probabilities_are_scikit_learns(k, arguments):
     assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-6)
 
 
-def test_raw_breast_cancer_data_reaches_its_optimum():
+@both_solvers
+def test_raw_breast_cancer_data_reaches_its_optimum(solver):
     X, y = load_breast_cancer(return_X_y=True)
-    assert objective(LogisticRegression().fit(X, y), X, y) == pytest.approx(53.795, abs=5e-4)
-    assert LogisticRegression(l1_ratio=1).fit(X, y).converged_
+    model = LogisticRegression(solver=solver)
+    assert objective(model.fit(X, y), X, y) == pytest.approx(53.795, abs=5e-4)
+    assert model.set_params(l1_ratio=1).fit(X, y).converged_
 
 
 @pytest.mark.parametrize("spread", [1, 3e7])
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_matrix])
-def test_a_column_of_timestamps_does_no_harm(spread, container):
+@both_solvers
+def test_a_column_of_timestamps_does_no_harm(spread, container, solver):
     X, y = blobs(200, sep=1)
     without = LogisticRegression().fit(X[:, 1:], y)
     X[:, 0] = 1.7e9 + spread * np.random.default_rng(1).random(200)
-    model = LogisticRegression().fit(container(X), y)
+    model = LogisticRegression(solver=solver).fit(container(X), y)
     assert objective(model, X, y) <= without.objective_[0]
     assert model.score(X, y) == pytest.approx(0.73, abs=0.03)
 
@@ -132,10 +114,11 @@ def test_offset_features_converge_without_an_intercept():
     assert shifted.score(X + 1.7e9, y) == pytest.approx(0.73, abs=0.03)
 
 
-def test_constant_and_collinear_features_need_no_penalty():
+@both_solvers
+def test_constant_and_collinear_features_need_no_penalty(solver):
     X, y = blobs(200, k=3, sep=0.7)
     padded = np.column_stack([X, X[:, 0] - X[:, 1], np.full(200, 0.1), np.zeros(200)])
-    model = LogisticRegression(C=np.inf, tol=1e-7)
+    model = LogisticRegression(C=np.inf, tol=1e-7, solver=solver)
     expected = model.fit(X, y).predict_proba(X)
     assert_allclose(model.fit(padded, y).predict_proba(padded), expected, atol=1e-6)
 
@@ -165,10 +148,11 @@ def test_extreme_scores_give_finite_log_probabilities(k):
 
 @pytest.mark.parametrize("k", [2, 3])
 @pytest.mark.parametrize("tol", [1e-4, 1e-12])
-def test_separable_classes_without_a_penalty_warn(k, tol):
+@both_solvers
+def test_separable_classes_without_a_penalty_warn(k, tol, solver):
     X, y = blobs(k=k, sep=6)
     with pytest.warns(ConvergenceWarning, match="separable"):
-        model = LogisticRegression(C=np.inf, tol=tol).fit(X, y)
+        model = LogisticRegression(C=np.inf, tol=tol, solver=solver).fit(X, y)
     assert not model.converged_
     assert model.score(X, y) == 1
 
@@ -182,10 +166,11 @@ def test_separable_classes_without_a_penalty_warn(k, tol):
         ({"tol": 0, "l1_ratio": 0.5}, "stopped making progress"),
     ],
 )
-def test_an_early_end_warns_and_leaves_a_usable_model(arguments, cause):
+@both_solvers
+def test_an_early_end_warns_and_leaves_a_usable_model(arguments, cause, solver):
     X, y = blobs(k=3)
     with pytest.warns(ConvergenceWarning, match=f"optimality gap .*{cause}"):
-        model = LogisticRegression(**arguments).fit(X, y)
+        model = LogisticRegression(solver=solver, **arguments).fit(X, y)
     assert not model.converged_
     assert model.n_iter_[0] <= model.max_iter
     assert_allclose(model.objective_, objective(model, X, y, l1_ratio=model.l1_ratio))

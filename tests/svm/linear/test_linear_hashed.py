@@ -1,0 +1,61 @@
+"""Hashed features: nearly all columns are empty, and a fit works on the others alone."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from linear_oracle import objectives
+from numpy.testing import assert_allclose
+
+from fastsvm import LinearSVC
+from fastsvm._core import solvers
+
+WIDTH, USED = 2**18, 40
+forms = pytest.mark.parametrize(
+    "arguments",
+    [{"dual": True}, {"dual": False}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}],
+    ids=str,
+)
+
+
+def hashed():
+    """Return rows, the same spread over many columns, those columns, and labels."""
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    narrow = sp.csr_array(rng.random((90, USED)) * (rng.random((90, USED)) < 0.2))
+    columns = np.sort(rng.choice(WIDTH, USED, replace=False))
+    wide = sp.csr_array((narrow.data, columns[narrow.indices], narrow.indptr), (90, WIDTH))
+    return narrow, wide, columns, y
+
+
+@forms
+def test_empty_columns_are_dropped_and_get_no_weight(arguments, monkeypatch):
+    narrow, wide, columns, y = hashed()
+    expected = LinearSVC(**arguments).fit(narrow, y)
+    widths, fit = [], solvers.linear_fit
+    monkeypatch.setattr(
+        solvers, "linear_fit", lambda X, *rest: widths.append(X.shape[1]) or fit(X, *rest)
+    )
+    model = LinearSVC(**arguments).fit(wide, y)
+    assert widths == [USED]
+    assert_allclose(model.coef_[:, columns], expected.coef_, atol=1e-12)
+    assert np.count_nonzero(model.coef_) == np.count_nonzero(expected.coef_)
+    assert_allclose(model.objective_, objectives(model, wide, y), rtol=1e-8)
+
+
+@forms
+def test_a_fit_allocates_little_beside_its_coefficients(arguments):
+    _, wide, _, y = hashed()
+    tracemalloc.start()
+    try:
+        model = LinearSVC(**arguments).fit(wide, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak - model.coef_.nbytes < 8 * WIDTH / 4
+
+
+def test_a_warm_start_resumes_on_the_used_columns():
+    _, wide, _, y = hashed()
+    model = LinearSVC(dual=False, warm_start=True).fit(wide, y)
+    assert model.fit(wide, y).n_iter_ == 0
