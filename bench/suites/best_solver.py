@@ -121,7 +121,7 @@ GROUPS = {
         _workload(
             "crammer-singer-news20",
             lambda get: get("news20"),
-            "sklearn, -s 4",
+            "sklearn, -s 4, -s 4 -e 0.001",
             SVM,
             multi_class="crammer_singer",
         ),

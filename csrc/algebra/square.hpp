@@ -26,7 +26,9 @@ class Square {
   // out += factor × this × x
   void add_product(double factor, const double* x, double* out) const;
 
-  // Becomes the Cholesky factor L of what fill() writes here. If rounding made that indefinite, its
+  // Becomes its Cholesky factor L. False if it is not positive definite.
+  bool eliminate(Team& team);
+  // Becomes that of what fill() writes here. If rounding made that indefinite, its
   // diagonal is enlarged. False if nothing helps.
   template <class Fill>
   bool factorise(const Fill& fill, Team& team) {
@@ -46,7 +48,6 @@ class Square {
   void solve(double* x) const { solve_lower(x), solve_upper(x); }
 
  private:
-  bool eliminate(Team& team);
   simd::Triangle triangle() const { return {const_cast<double*>(values_.data()), size_, stride_}; }
 
   Index size_ = 0, stride_ = 0;

@@ -1,8 +1,7 @@
 // The weights of all classes, laid out for the rows that they meet.
 #pragma once
 
-#include <vector>
-
+#include "base/buffer.hpp"
 #include "linear/rows.hpp"
 
 namespace fastsvm::linear {
@@ -21,18 +20,25 @@ class ClassWeights {
         by_feature_(Rows::kSparse ? classes * cols : 0) {}
 
   void clear() {
-    if constexpr (Rows::kSparse) return std::fill(by_feature_.begin(), by_feature_.end(), 0.0);
+    if constexpr (Rows::kSparse)
+      return void(std::fill_n(by_feature_.data(), classes_ * cols_, 0.0));
     for (Index k = 0; k < classes_; ++k) std::fill_n(model(k), cols_, 0.0);
   }
 
   // out[p] = x_i · w_k for k = chosen[p]. The classes ascend, and `out` has room for all.
-  void multiply(Index i, Span<const Index> chosen, double* out) const {
+  void multiply(Index i, Span<const Index> chosen, double* __restrict out) const {
     if constexpr (Rows::kSparse) {
+      // The loops below are too long for the processor to overlap many fetches by itself.
+      rows_.for_each(i, [&](Index j, double) {
+        __builtin_prefetch(feature(j) + chosen[0]),
+            __builtin_prefetch(feature(j) + chosen[chosen.size() - 1]);
+      });
       if (chosen.size() == classes_) {
         std::fill_n(out, classes_, 0.0);
-        const auto add_row = simd::ops().row64.add;
-        return rows_.for_each(
-            i, [&](Index j, double x) { add_row(feature(j), nullptr, x, out, classes_); });
+        return rows_.for_each(i, [out, classes = classes_, table = feature(0)](Index j, double x) {
+          const double* __restrict weights = table + j * classes;
+          for (Index k = 0; k < classes; ++k) out[k] += x * weights[k];
+        });
       }
       for (Index p = 0; p < chosen.size(); p += kTogether) {
         const double* first[kTogether];
@@ -58,7 +64,7 @@ class ClassWeights {
   // Σ ‖w_k‖²
   double squared_norm() const {
     const auto square = simd::ops().row64.square;
-    if constexpr (Rows::kSparse) return square(by_feature_.data(), nullptr, length(by_feature_));
+    if constexpr (Rows::kSparse) return square(by_feature_.data(), nullptr, classes_ * cols_);
     double sum = 0;
     for (Index k = 0; k < classes_; ++k) sum += square(model(k), nullptr, cols_);
     return sum;
@@ -80,7 +86,7 @@ class ClassWeights {
   const Rows rows_;
   const Index classes_, cols_;
   double* const models_;
-  std::vector<double> by_feature_;
+  Buffer<double> by_feature_;  // Its huge pages halve the time of scattered reads.
 };
 
 }  // namespace fastsvm::linear

@@ -6,10 +6,11 @@
 namespace fastsvm::logistic {
 namespace {
 
-// Violators that may join the working set: as many as are non-zero, and at least these for a score.
+// Violators that may join the working set: twice as many as are non-zero, and at least these for a
+// score.
 constexpr Index kFewestJoining = 100;
 // The share of the gap that a step may leave in its model. Less makes fewer steps, of more sweeps.
-constexpr double kForcing = 0.1;
+constexpr double kForcing = 0.15;
 // Sweeps through columns, and through blocks, after which a fresh model is worth more.
 constexpr Index kMostCycles = 200, kMostSweeps = 1000;
 // The sweeps that a first step is expected to cost, with the gathering of its columns.
@@ -107,7 +108,7 @@ void Descent::choose() {
     }
   }
   const Index joining =
-      std::min(length(violators), std::max(length(members), kFewestJoining * scores_));
+      std::min(length(violators), std::max(2 * length(members), kFewestJoining * scores_));
   std::nth_element(violators.begin(), violators.begin() + joining, violators.end());
   for (Index v = 0; v < joining; ++v) members.push_back(violators[v].second);
   std::sort(members.end() - joining, members.end());
@@ -278,15 +279,24 @@ double Descent::sweep_columns(Index score, double& shift) {
   Block& block = blocks_[score];
   double worst = 0;
   shuffle(block.order);
-  for (Index c : block.order) {
-    const Index j = block.features[c];
+  Index kept = 0;
+  for (Index next = 1; next <= length(block.order); ++next) {
+    const Index c = block.order[next - 1], j = block.features[c], at = j * width_ + score;
+    if (design_.sparse() && next < length(block.order)) {
+      const Index start = sparse_.starts[block.features[block.order[next]]];
+      __builtin_prefetch(sparse_.places + start), __builtin_prefetch(sparse_.values + start);
+    }
     const double slope = dot_column(j, response_.data()) + shift * block.total * block.means[c];
     const double change = move(score, c, slope, worst);
+    // A sigmoid's coefficient that stays at zero waits for the next step.
+    if (change != 0 || scores_ > 1 || objective_.point()[at] + step_[at] != 0)
+      block.order[kept++] = c;
     if (change == 0) continue;
     add_column(j, change, block.bends.data(), response_.data());
     if (scores_ > 1) add_column(j, change, nullptr, change_.data());
     shift -= change * block.means[c];
   }
+  block.order.resize(kept);
   sweeps_ += 1.0 / scores_;
   return worst;
 }

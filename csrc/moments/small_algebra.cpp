@@ -4,8 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "base/buffer.hpp"
-#include "simd/ops.hpp"
+#include "algebra/square.hpp"
 
 namespace fastsvm::moments {
 namespace {
@@ -66,24 +65,26 @@ void mirror_upper(double* square, Index size) {
   }
 }
 
-bool invert_root(const double* covariance, Index size, double least, double* basis) {
-  const simd::FactorOps& ops = simd::ops().factor;
-  std::vector<double> scale(size), root(size * size);
+bool invert_root(const double* covariance, Index size, double least, double* basis,
+                 const Limits& limits) {
+  Team team(limits);
+  Reals inverse(size);  // Of each deviation.
+  Square root(size), lowered;
   for (Index i = 0; i < size; ++i) {
-    scale[i] = std::sqrt(covariance[i * size + i]);
-    if (!(scale[i] > 0)) return false;
-    for (Index j = 0; j <= i; ++j) {
-      basis[i * size + j] = root[i * size + j] = covariance[i * size + j] / scale[i] / scale[j];
+    if (!(covariance[i * size + i] > 0)) return false;
+    inverse[i] = 1 / std::sqrt(covariance[i * size + i]);
+    for (Index j = 0; j <= i; ++j) root[i][j] = covariance[i * size + j] * inverse[i] * inverse[j];
+  }
+  lowered.assign(root, size, 1);
+  for (Index i = 0; i < size; ++i) lowered[i][i] = 1 - least;
+  if (!lowered.eliminate(team) || !root.eliminate(team)) return false;
+  each_piece(team, size, size * size / 16 + 1, [&](Index first, Index count) {
+    std::fill_n(basis + first * size, count * size, 0.0);
+    for (Index i = first; i < first + count; ++i) {
+      basis[i * size + i] = inverse[i];
+      root.solve_lower(basis + i * size);
     }
-    basis[i * size + i] = 1 - least;
-  }
-  const simd::Triangle lower{root.data(), size, size};
-  if (!ops.factor({basis, size, size}) || !ops.factor(lower)) return false;
-  std::fill_n(basis, size * size, 0.0);
-  for (Index i = 0; i < size; ++i) {
-    basis[i * size + i] = 1 / scale[i];
-    ops.solve_lower(lower, basis + i * size);
-  }
+  });
   return true;
 }
 

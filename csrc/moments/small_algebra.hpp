@@ -1,8 +1,9 @@
-// Dense float64 algebra on the calling thread, for matrices too small to repay waking a BLAS's.
+// Dense float64 algebra for matrices too small to repay waking a BLAS's threads.
 // Results are row-major and contiguous.
 #pragma once
 
 #include "base/matrix.hpp"
+#include "base/monitor.hpp"
 
 namespace fastsvm::moments {
 
@@ -20,6 +21,7 @@ void mirror_upper(double* square, Index size);
 
 // Finds the upper triangle W with WᵀCW = I for the covariance C. False if a variance is zero, or
 // if an eigenvalue of the correlation matrix is at most `least`.
-bool invert_root(const double* covariance, Index size, double least, double* basis);
+bool invert_root(const double* covariance, Index size, double least, double* basis,
+                 const Limits& limits);
 
 }  // namespace fastsvm::moments

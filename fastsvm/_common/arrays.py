@@ -43,6 +43,12 @@ def as_result(X: Matrix) -> Matrix:
     return container(parts, X.shape)
 
 
+def with_zeros(X: Matrix) -> Matrix:
+    """Return a CSR matrix that stores every entry."""
+    values, (n, d) = dense(X), X.shape
+    return sp.csr_array((values.ravel(), np.tile(np.arange(d), n), np.arange(n + 1) * d), (n, d))
+
+
 def narrowed(X: Matrix, columns: Indices) -> Matrix:
     """Keep these sorted columns of a CSR matrix, which include all that it uses."""
     parts = X.data, np.searchsorted(columns, X.indices), X.indptr

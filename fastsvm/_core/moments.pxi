@@ -9,7 +9,7 @@ cdef extern from "base/types.hpp" nogil:
 cdef extern from "moments/small_algebra.hpp" namespace "fastsvm::moments" nogil:
     void add_product(const Matrix&, const Matrix&, bool, double*) except +
     void mirror_upper(double*, Index)
-    bool invert_root(const double*, Index, double, double*) except +
+    bool invert_root(const double*, Index, double, double*, const Limits&) except +
 
 
 cdef extern from "moments/gaussian.hpp" namespace "fastsvm::moments" nogil:
@@ -63,14 +63,15 @@ def small_mirror_upper(squares, Index count, Index size):
             mirror_upper(values + k * size * size, size)
 
 
-def small_invert_root(covariance, double least, basis):
+def small_invert_root(covariance, double least, basis, control):
+    cdef Limits limits = limits_of(control)
     cdef Loans loans = Loans()
     cdef Index size = len(covariance)
     cdef const double* values = loans.reals(covariance, size * size)
     cdef double* out = loans.out_reals(basis, size * size)
     cdef bool found
     with nogil:
-        found = invert_root(values, size, least, out)
+        found = invert_root(values, size, least, out, limits)
     return found
 
 

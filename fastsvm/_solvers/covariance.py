@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from fastsvm._common.arrays import Floats, Indices, row_blocks
+from fastsvm._common.control import control_for
 from fastsvm._core import solvers
 from fastsvm._solvers.moments import runs
 from fastsvm._solvers.products import MOST_IN_CORE, product, square
@@ -17,6 +18,8 @@ from fastsvm._solvers.products import MOST_IN_CORE, product, square
 _ROUNDING = 16 * np.finfo(np.float64).eps
 # Up to this size the core factors or applies a triangle on one thread as soon as LAPACK on several.
 _LARGEST_IN_CORE = 160
+# Up to this size its inverse takes less time in the core than LAPACK may wait for its threads.
+_LARGEST_INVERTED = 600
 # BLAS first copies a triangle, which fewer rows than this do not repay.
 _FEWEST_ROWS_FOR_BLAS = 3
 # A product of rows with themselves is trusted if no standardised deviation in it is below this.
@@ -39,9 +42,9 @@ class Whitening:
 def full_rank_basis(covariance: Floats, tol: float) -> Floats | None:
     """Return a triangle W with WᵀCW = I, unless a standardised deviation is within `tol` of 0."""
     least = _least_eigenvalue(len(covariance), tol)
-    if len(covariance) <= _LARGEST_IN_CORE:
-        basis = np.empty(covariance.shape)
-        found = solvers.small_invert_root(np.ascontiguousarray(covariance), least, basis)
+    if len(covariance) <= _LARGEST_INVERTED:
+        basis, control = np.empty(covariance.shape), control_for(len(covariance) ** 3 // 20, None)
+        found = solvers.small_invert_root(np.ascontiguousarray(covariance), least, basis, control)
         return basis if found else None
     scale = np.sqrt(covariance.diagonal())
     if not scale.all():

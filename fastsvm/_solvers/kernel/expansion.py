@@ -1,5 +1,6 @@
 """A fitted kernel machine without an estimator: its stored keys, and its predictions."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +17,7 @@ from fastsvm._common.arrays import (
     own_container,
     row_blocks,
     widened,
+    with_zeros,
 )
 from fastsvm._common.control import control_for
 from fastsvm._core import solvers
@@ -83,7 +85,7 @@ class Expansion(NamedTuple):
         return self._replace(
             sizes=self.sizes.astype(np.int32),
             vectors=as_result(vectors),
-            dual_coef=as_result(form(self.dual_coef)),
+            dual_coef=as_result(with_zeros(self.dual_coef)) if sparse else form(self.dual_coef),
             intercept=intercept,
             weights=as_result(weights),
         )
@@ -199,9 +201,19 @@ class Expansion(NamedTuple):
         if len(out) > _FEW_ROWS and products > _FEW_PRODUCTS and len(self.intercept) <= count:
             X, vectors = without_empty_columns(X, vectors)
             frame = choose_frame(vectors, np.arange(count), self.function, False)
-        model = self.function, vectors, self.sizes, dense(self.dual_coef), self.intercept
+        model = self.function, vectors, self.sizes, _block(self.dual_coef), self.intercept
         solvers.kernel_predict((*model, orientation), X, out, frame, control_for(products, n_jobs))
         return out
+
+
+def _block(dual_coef: Matrix) -> Floats:
+    """Return the coefficients as an array. A fit stores their zeros, so that this copies nothing."""
+    full = getattr(dual_coef, "format", "") == "csr" and len(dual_coef.data) == math.prod(
+        dual_coef.shape
+    )
+    if full and solvers.is_sound(dual_coef, False) and dual_coef.nnz == len(dual_coef.data):
+        return dual_coef.data.reshape(dual_coef.shape)
+    return dense(dual_coef)
 
 
 def as_support(rows: Indices, n_rows: int) -> NDArray[np.signedinteger[Any]]:
