@@ -60,6 +60,17 @@ def test_one_row_allocates_nothing_of_the_model_s_size(name, form):
     assert peak < 8 * CLASSES * FEATURES / 4  # No model here is smaller than four times this.
 
 
+def test_sparse_coefficients_are_read_where_they_lie():
+    X, y = blobs(400, 100, 5, sep=0)
+    model = fastsvm.SVC().fit(sp.csr_matrix(X), y)
+    tracemalloc.start()
+    try:
+        model.predict(X[:1])
+        assert tracemalloc.get_traced_memory()[1] < model.dual_coef_.data.nbytes / 10
+    finally:
+        tracemalloc.stop()
+
+
 @every_case
 def test_prediction_leaves_the_pickle_unchanged(name, form):
     model, X = fitted.__wrapped__(name, form)  # One that has never predicted.

@@ -207,7 +207,7 @@ class Expansion(NamedTuple):
 
 
 def _block(dual_coef: Matrix) -> Floats:
-    """Return the coefficients as an array. A fit stores their zeros, so that this copies nothing."""
+    """Return the coefficients as an array. A fit stores their zeros, so this copies nothing."""
     full = getattr(dual_coef, "format", "") == "csr" and len(dual_coef.data) == math.prod(
         dual_coef.shape
     )
