@@ -19,23 +19,28 @@ constexpr double kFirstSweeps = 8;
 constexpr double kSmallBlocks = 1 << 21;
 // The least curvature that a coordinate is believed to have, relative to the gap's guess.
 constexpr double kFlattest = 1e-10;
+// The damping while steps are taken whole. More makes more steps, of fewer sweeps.
+constexpr double kLeastCaution = 0.15;
+// Correlated coordinates creep, as do the scores that share a row's probability. So moves overshoot
+// by this factor, once a step has shown by its cycles that it is slow.
+constexpr double kOverRelaxation = 1.5;
+constexpr Index kPlainCycles = 4;
 
-// The shift that makes ½ l2 ‖w + shift‖² + l1 ‖w + shift‖₁ least, and is nearest to 0.
-double best_shift(Reals& w, double l1, double l2) {
+// The shift that makes tilt × shift + ½ l2 ‖shift‖² + l1 ‖w + shift‖₁ least, and is nearest to 0.
+double best_shift(Reals& w, double tilt, double l1, double l2) {
   const Index count = length(w);
   const auto above = std::count_if(w.begin(), w.end(), [](double v) { return v > 0; });
   const auto below = std::count_if(w.begin(), w.end(), [](double v) { return v < 0; });
-  double sum = std::accumulate(w.begin(), w.end(), 0.0);
-  const double slope = l2 * sum + l1 * (above - below);
+  const double slope = tilt + l1 * (above - below);
   if (std::abs(slope) <= l1 * (count - above - below)) return 0;
   // Mirrored so that the level to be taken from w is positive, and then raised kink by kink.
   const double sign = slope > 0 ? 1 : -1;
   for (double& v : w) v *= sign;
-  sum *= sign;
+  tilt *= sign;
   std::sort(w.begin(), w.end());
   double level = 0;
   for (Index k = std::upper_bound(w.begin(), w.end(), 0.0) - w.begin(); k < count; ++k) {
-    const double pull = l2 * sum + l1 * (count - 2 * k);
+    const double pull = tilt + l1 * (count - 2 * k);
     if (pull <= l2 * count * level) break;
     level = l2 > 0 ? std::min(w[k], pull / (l2 * count)) : w[k];
     if (level < w[k]) break;
@@ -54,10 +59,12 @@ Descent::Descent(Objective& objective, Route& route)
       scores_(objective.problem.scores),
       step_(objective.size),
       blocks_(scores_),
+      dampings_(objective.features),
       sweeps_(kFirstSweeps) {}
 
 const double* Descent::step(double aim) {
   clear(objective_.team, step_.data(), objective_.size);
+  damp();
   choose();
   response_.assign(rows_, 0);
   if (scores_ > 1) mean_change_.assign(rows_, 0);
@@ -74,6 +81,7 @@ const double* Descent::step(double aim) {
       load_columns();
       for (Block& block : blocks_) measure_columns(block);
     }
+    relaxation_ = !formed && cycle >= kPlainCycles ? kOverRelaxation : 1;
     double worst = 0;
     for (Index k = 0; k < scores_; ++k) worst = std::max(worst, visit(k, accuracy));
     level();
@@ -86,6 +94,18 @@ const double* Descent::step(double aim) {
     for (Index j : blocks_[k].features) intercepts[k] += offset(j) * step_[j * width_ + k];
   }
   return step_.data();
+}
+
+// A rare feature whose rows are all confident has almost no curvature. Its step would be huge, and
+// the line search would shorten every other with it. With the curvature added here, a slope the
+// size of the gap moves a typical row's score by at most 1 / caution_. It vanishes with the gap.
+void Descent::damp() {
+  caution_ = std::max(kLeastCaution, caution_ * (objective_.last_length() < 1 ? 4 : 0.5));
+  for (Index j = 0; j < objective_.features; ++j) {
+    const double entries = std::max<double>(design_.column_entries(j), 1);
+    const double typical = std::sqrt(design_.mean_square(j) * rows_ / entries);
+    dampings_[j] = caution_ * objective_.gap() * typical / objective_.unit(j);
+  }
 }
 
 void Descent::choose() {
@@ -263,15 +283,16 @@ double Descent::move(Index score, Index c, double slope, double& worst) {
   const Index j = block.features[c], at = j * width_ + score;
   const double *gradient = objective_.gradient(), unit = objective_.unit(j);
   slope += gradient[at] + offset(j) * gradient[objective_.features * width_ + score];
-  slope += problem.l2 * step_[at];
+  const double ridge = problem.l2 + dampings_[j];
+  slope += ridge * step_[at];
   const double start = objective_.point()[at], w = start + step_[at];
   if (w == 0 && std::abs(slope) <= problem.l1) return 0;
-  const double curvature = std::max(block.curvatures[c] + problem.l2, kFlattest / (unit * unit));
+  const double curvature = std::max(block.curvatures[c] + ridge, kFlattest / (unit * unit));
   const double pulled = curvature * w - slope;
-  const double best =
-      std::copysign(std::max(0.0, std::abs(pulled) - problem.l1), pulled) / curvature;
-  step_[at] = best - start;
+  double best = std::copysign(std::max(0.0, std::abs(pulled) - problem.l1), pulled) / curvature;
   worst = std::max(worst, std::abs(best - w) * curvature * unit);
+  if (const double beyond = best + (relaxation_ - 1) * (best - w); beyond * best > 0) best = beyond;
+  step_[at] = best - start;
   return best - w;
 }
 
@@ -343,7 +364,10 @@ void Descent::level() {
     const double* start = objective_.point() + j * width_;
     double* step = &step_[j * width_];
     for (Index k = 0; k < scores_; ++k) w[k] = start[k] + step[k];
-    const double shift = best_shift(w, objective_.problem.l1, objective_.problem.l2);
+    const double l2 = objective_.problem.l2, curvature = l2 + dampings_[j];
+    const double tilt =
+        l2 * std::reduce(start, start + scores_) + curvature * std::reduce(step, step + scores_);
+    const double shift = best_shift(w, tilt, objective_.problem.l1, curvature);
     if (shift == 0) continue;
     for (Index k = 0; k < scores_; ++k) step[k] = (start[k] + step[k] + shift) - start[k];
   }

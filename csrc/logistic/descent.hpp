@@ -1,9 +1,9 @@
 // Proximal Newton steps for an objective with an L1 penalty.
 //
-// Coordinate descent minimises the quadratic model over a working set: the non-zero coefficients
-// and the worst violators. It takes the scores in turn, and keeps each one's intercept at its best,
-// which centres the columns. Sweeps go through the columns, or through the score's block of the
-// Hessian once they would cost more than forming it.
+// Coordinate descent minimises the damped quadratic model over a working set: the non-zero
+// coefficients and the worst violators. It takes the scores in turn, and keeps each one's intercept
+// at its best, which centres the columns. Sweeps go through the columns, or through the score's
+// block of the Hessian once they would cost more than forming it.
 #pragma once
 
 #include <random>
@@ -31,6 +31,7 @@ class Descent {
     double total = 0;        // Of `bends`.
   };
 
+  void damp();
   void choose();
   void load_columns();
   void measure_columns(Block& block);
@@ -61,6 +62,10 @@ class Descent {
   simd::Lines sparse_{};
   std::vector<const double*> dense_;
   std::vector<Buffer<double>> storage_;
+  Reals dampings_;         // Curvature added to each feature's coordinates.
+  double caution_ = 0;     // See damp().
+  double relaxation_ = 1;  // The multiple of its best move that a coordinate makes.
+
   bool loaded_ = false;
   double sweeps_ = 0;  // In this step, for each score.
   std::minstd_rand random_;

@@ -217,6 +217,7 @@ void Objective::advance(const double* step) {
              !gained || (-promise > rounding && std::abs(slope) > -kKeptSlope * promise)) {
     length = exact_length(step, promise, slope);
   }
+  length_ = length;
   if (length == 1) return;
   add(team, length - 1, step, size, point());
   evaluate();

@@ -38,7 +38,8 @@ class Objective {
   const double* gradient() const { return gradient_.data(); }  // Of the smooth part.
   double value() const { return value_; }
   double gap() const { return gap_; }
-  double noise() const;  // Smaller changes of the value are rounding.
+  double last_length() const { return length_; }  // The share of the last step that was taken.
+  double noise() const;                           // Smaller changes of the value are rounding.
   double unit(Index j) const {
     return units_[j];
   }  // A feature's diagonal variable, in coefficients.
@@ -72,7 +73,7 @@ class Objective {
   Buffer<double> point_, gradient_, scores_, earlier_scores_, state_;
   Reals units_;
   Square scatter_, metric_;
-  double loss_ = 0, value_ = 0, gap_ = 0;
+  double loss_ = 0, value_ = 0, gap_ = 0, length_ = 1;
 };
 
 }  // namespace fastsvm::logistic

@@ -133,3 +133,13 @@ def test_both_orders_of_an_array_give_one_model(n, d, k, l1_ratio):
     by_rows = model.fit(X, y).coef_
     assert_optimal(model.fit(np.asfortranarray(X), y), X, y, atol=1e-6)
     assert_allclose(model.coef_, by_rows, atol=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.99])
+def test_rare_words_under_a_faint_l1_penalty_take_few_steps(l1_ratio):
+    rng, n, d = np.random.default_rng(0), 1500, 3000
+    columns = (d ** rng.random(3 * n)).astype(int)  # Zipf's law.
+    X = sp.csr_array((rng.uniform(0.3, 1, 3 * n), (np.arange(3 * n) // 3, columns)), (n, d))
+    model = LogisticRegression(C=200, l1_ratio=l1_ratio, max_iter=30).fit(X, np.arange(n) % 12)
+    assert model.converged_
+    assert model.solver_ == "newton-cd"
