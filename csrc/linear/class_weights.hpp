@@ -29,36 +29,53 @@ class ClassWeights {
   void multiply(Index i, Span<const Index> chosen, double* __restrict out) const {
     if constexpr (Rows::kSparse) {
       // The loops below are too long for the processor to overlap many fetches by itself.
-      rows_.for_each(i, [&](Index j, double) {
-        __builtin_prefetch(feature(j) + chosen[0]),
-            __builtin_prefetch(feature(j) + chosen[chosen.size() - 1]);
-      });
-      if (chosen.size() == classes_) {
+      const double *low = feature(0) + chosen[0], *high = feature(0) + chosen[chosen.size() - 1];
+      rows_.for_each(
+          i, [low, middle = low + (high - low) / 2, high, classes = classes_](Index j, double) {
+            for (const double* start : {low, middle, high}) __builtin_prefetch(start + j * classes);
+            asm volatile("");  // See prefetch_start.
+          });
+      if (chosen.size() == classes_ && classes_ > kTogether) {
         std::fill_n(out, classes_, 0.0);
         return rows_.for_each(i, [out, classes = classes_, table = feature(0)](Index j, double x) {
           const double* __restrict weights = table + j * classes;
           for (Index k = 0; k < classes; ++k) out[k] += x * weights[k];
         });
       }
-      for (Index p = 0; p < chosen.size(); p += kTogether) {
-        const double* first[kTogether];
-        double sums[kTogether] = {};
-        for (Index q = 0; q < kTogether; ++q)
-          first[q] = feature(0) + chosen[std::min(p + q, chosen.size() - 1)];
-        rows_.for_each(i, [&](Index j, double x) {
-          for (Index q = 0; q < kTogether; ++q) sums[q] += x * first[q][j * classes_];
+      in_groups(0, chosen.size(), [&](Index p, auto size) {
+        const double* first[size()];
+        double sums[size()] = {};
+        for (Index q = 0; q < size; ++q) first[q] = feature(0) + chosen[p + q];
+        rows_.for_each(i, [&, classes = classes_](Index j, double x) {
+          for (Index q = 0; q < size; ++q) sums[q] += x * first[q][j * classes];
         });
-        std::copy_n(sums, std::min(kTogether, chosen.size() - p), out + p);
-      }
+        for (Index q = 0; q < size; ++q) out[p + q] = sums[q];
+      });
     } else {
       for (Index p = 0; p < chosen.size(); ++p) out[p] = rows_.dot(i, model(chosen[p]));
     }
   }
 
-  void add(Index i, Index k, double factor) {
-    if constexpr (!Rows::kSparse) return rows_.add(i, factor, model(k));
-    double* const first = by_feature_.data() + k;
-    rows_.for_each(i, [&](Index j, double x) { first[j * classes_] += factor * x; });
+  struct Change {
+    Index k;
+    double factor;
+  };
+
+  // w_k += factor × x_i for each change.
+  void add(Index i, const std::vector<Change>& changes) {
+    if constexpr (Rows::kSparse) {
+      in_groups(0, length(changes), [&](Index p, auto size) {
+        double *first[size()], factors[size()];
+        for (Index q = 0; q < size; ++q) {
+          first[q] = by_feature_.data() + changes[p + q].k, factors[q] = changes[p + q].factor;
+        }
+        rows_.for_each(i, [&, classes = classes_](Index j, double x) {
+          for (Index q = 0; q < size; ++q) first[q][j * classes] += factors[q] * x;
+        });
+      });
+    } else {
+      for (const Change& change : changes) rows_.add(i, change.factor, model(change.k));
+    }
   }
 
   // Σ ‖w_k‖²
@@ -78,7 +95,15 @@ class ClassWeights {
   }
 
  private:
-  static constexpr Index kTogether = 4;  // Classes that share one walk along a sparse row.
+  static constexpr Index kTogether = 8;  // Classes that share one walk along a sparse row.
+
+  // Covers [first, last) by calls of walk(start, size), whose size is a constant to the compiler.
+  template <Index kSize = kTogether, class Walk>
+  static void in_groups(Index first, Index last, const Walk& walk) {
+    for (; first + kSize <= last; first += kSize)
+      walk(first, std::integral_constant<Index, kSize>{});
+    if constexpr (kSize > 1) in_groups<kSize - 1>(first, last, walk);
+  }
 
   double* model(Index k) const { return models_ + k * (cols_ + 1); }
   const double* feature(Index j) const { return by_feature_.data() + j * classes_; }

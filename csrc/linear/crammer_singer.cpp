@@ -11,6 +11,13 @@
 namespace fastsvm::linear {
 namespace {
 
+// A class without mass is watched within this share of the worst deficit. Less makes visits
+// cheaper, and leaves more for a certificate to find.
+constexpr double kWatchedShare = 0.25;
+// Visits to laggards for each visit of a whole sweep, at most. More polishes them against stale
+// rows.
+constexpr Index kLaggardVisits = 2;
+
 template <class Rows>
 class CrammerSinger {
  public:
@@ -33,6 +40,7 @@ class CrammerSinger {
         totals_(classes_),
         products_(classes_),
         chosen_(classes_),
+        gaps_(norms.size()),
         watched_(norms.size() * classes_, 1) {
     // The loss ignores what all intercepts share, and no sweep would remove it.
     double mean = 0;
@@ -50,12 +58,21 @@ class CrammerSinger {
     }
   }
 
+  // A few rows hold most of the gap. So between sweeps of the whole schedule, these laggards are
+  // swept alone, each until its share is ordinary.
   double sweep() {
+    if (!laggards_.empty() && schedule.visits() < next_whole_) {
+      schedule.sweep(laggards_, [&](Index i) { return visit(i) && gaps_[i] > ordinary_; }, ahead());
+      return guess_;
+    }
     row_gaps_ = worst_ = 0;
     for (Index k = 0; k < classes_; ++k) intercept(k) += give_ * intercept_mismatch(k);
-    schedule.sweep([&](Index i) { return visit(i); }, [&](Index i) { rows_.prefetch(i); });
-    threshold_ = worst_;
-    return Certificate{std::abs(dual_) + row_gaps_, row_gaps_}.relative();
+    schedule.sweep([&](Index i) { return visit(i); }, ahead());
+    threshold_ = kWatchedShare * worst_;
+    ordinary_ = row_gaps_ / std::max<Index>(schedule.size(), 1);
+    next_whole_ = schedule.visits() + kLaggardVisits * schedule.size();
+    laggards_ = schedule.select([&](Index i) { return gaps_[i] > ordinary_; });
+    return guess_ = Certificate{std::abs(dual_) + row_gaps_, row_gaps_}.relative();
   }
 
   Certificate certify() {
@@ -67,6 +84,7 @@ class CrammerSinger {
     }
     std::fill(watched_.begin(), watched_.end(), 1);
     schedule.clear();
+    guess_ = kInfinity;
     for (Index i = 0; i < norms_.size(); ++i) {
       if (cost_[i] == 0) continue;
       score(i);
@@ -88,14 +106,23 @@ class CrammerSinger {
     double deficit;  // The highest score less this class's.
   };
 
+  auto ahead() const {
+    return [this](Index i) {
+      rows_.prefetch(i);
+      __builtin_prefetch(duals_ + i * classes_), __builtin_prefetch(&watched_[i * classes_]);
+    };
+  }
+
   double& intercept(Index k) const { return models_[k * (cols_ + 1) + cols_]; }
   double intercept_mismatch(Index k) const {
     return full_give_ > 0 ? totals_[k] - intercept(k) / full_give_ : 0;
   }
 
-  void add(Index i, Index k, double change) {
-    weights_.add(i, k, change);
-    totals_[k] += change;
+  // Adds row i to the models, as changes_ says, and empties that.
+  void apply_changes(Index i) {
+    weights_.add(i, changes_);
+    for (const auto& change : changes_) totals_[change.k] += change.factor;
+    changes_.clear();
   }
 
   // Sums the models afresh, so that no certificate rests on accumulated rounding.
@@ -104,8 +131,9 @@ class CrammerSinger {
     std::fill(totals_.begin(), totals_.end(), 0.0);
     for (Index i = 0; i < norms_.size(); ++i) {
       for (Index k = 0; k < classes_; ++k) {
-        if (const double dual = duals_[i * classes_ + k]; dual != 0) add(i, k, dual);
+        if (const double dual = duals_[i * classes_ + k]; dual != 0) changes_.push_back({k, dual});
       }
+      apply_changes(i);
       schedule.tick();
     }
   }
@@ -144,7 +172,7 @@ class CrammerSinger {
 
   bool visit(Index i) {
     score(i);
-    const double own_gaps = row_gap();
+    const double own_gaps = gaps_[i] = row_gap();
     if (!prune(i)) return false;
     if (own_gaps == 0) return true;
     row_gaps_ += own_gaps;
@@ -177,18 +205,19 @@ class CrammerSinger {
       }
       const double mass = p < holders ? std::clamp(height(entry) + level, 0.0, cost_[i]) : 0;
       others += mass;
-      move(i, entry.k, -mass - duals[entry.k], entry.deficit, norm);
+      move(entry.k, -mass - duals[entry.k], entry.deficit, norm);
       duals[entry.k] = -mass;
     }
     const double dual = own_holds ? std::min(others, cost_[i]) : cost_[i];
-    move(i, own, dual - duals[own], own_deficit, norm);
+    move(own, dual - duals[own], own_deficit, norm);
     duals[own] = dual;
+    apply_changes(i);
     return true;
   }
 
-  void move(Index i, Index k, double change, double deficit, double norm) {
+  void move(Index k, double change, double deficit, double norm) {
     if (change == 0) return;
-    add(i, k, change);
+    changes_.push_back({k, change});
     intercept(k) += give_ * change;
     dual_ += change * (deficit - change * norm / 2);
   }
@@ -205,10 +234,16 @@ class CrammerSinger {
   std::vector<double> totals_;  // Of each class's dual variables.
   std::vector<double> products_;
   std::vector<Index> chosen_;
+  std::vector<double> gaps_;  // Each row's share, at its last visit.
+  std::vector<Index> laggards_;
   std::vector<unsigned char> watched_;
   std::vector<Entry> entries_;
+  std::vector<typename ClassWeights<Rows>::Change> changes_;
   double dual_ = 0;  // The dual objective, roughly.
   double row_gaps_ = 0;
+  double guess_ = kInfinity;      // At the relative gap, by the last whole sweep.
+  double ordinary_ = 0;           // A row with more of the gap is a laggard.
+  Index next_whole_ = 0;          // The count of visits at which the laggards' turn ends.
   double worst_ = 0;              // The largest deficit of a class with mass, in this sweep.
   double threshold_ = kInfinity;  // A class with no mass and a larger deficit is not watched.
 };

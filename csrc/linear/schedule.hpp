@@ -1,6 +1,8 @@
 // What the coordinate-descent solvers share: the order of visits, shrinking, and when to stop.
 #pragma once
 
+#include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <vector>
 
@@ -38,6 +40,13 @@ class Schedule {
   void clear() { active_.clear(); }
   void add(Index coordinate) { active_.push_back(coordinate); }
 
+  template <class Wanted>
+  std::vector<Index> select(const Wanted& wanted) const {
+    std::vector<Index> list;
+    std::copy_if(active_.begin(), active_.end(), std::back_inserter(list), wanted);
+    return list;
+  }
+
   // Lets the host in. Call it for the visits made outside sweep().
   void tick(Index visits = 1) {
     if ((ticks_ += visits) < between_checks_) return;
@@ -49,20 +58,26 @@ class Schedule {
   // Calls visit(coordinate), which returns whether to keep it, and ahead(a later coordinate).
   template <class Visit, class Ahead>
   void sweep(const Visit& visit, const Ahead& ahead) {
-    const Index count = size();
+    sweep(active_, visit, ahead);
+  }
+
+  // The same for a list of the solver's own.
+  template <class Visit, class Ahead>
+  void sweep(std::vector<Index>& list, const Visit& visit, const Ahead& ahead) {
+    const Index count = length(list);
     // std::shuffle differs between standard libraries.
     for (Index k = count; k > 1; --k) {
       const auto pick = static_cast<Index>((static_cast<__uint128_t>(draw()) * k) >> 64);
-      std::swap(active_[k - 1], active_[pick]);
+      std::swap(list[k - 1], list[pick]);
     }
     Index kept = 0;
     for (Index k = 0; k < count && !expired_; ++k) {
-      if (k + kLookAhead < count) ahead(active_[k + kLookAhead]);
-      const Index coordinate = active_[k];
-      if (visit(coordinate)) active_[kept++] = coordinate;
+      if (k + kLookAhead < count) ahead(list[k + kLookAhead]);
+      const Index coordinate = list[k];
+      if (visit(coordinate)) list[kept++] = coordinate;
       tick();
     }
-    active_.resize(kept);
+    list.resize(kept);
     visits_ += std::max<Index>(count, 1);
   }
 
