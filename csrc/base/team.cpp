@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "base/platform.hpp"
@@ -39,7 +40,12 @@ void prepare_to_throw() {
   static_cast<void>(pending);
 }
 
+thread_local bool timing = false;
+thread_local double spreadable = 0;
+
 }  // namespace
+
+double time_loops(bool on) { return timing = on, std::exchange(spreadable, 0); }
 
 class Pool {
  public:
@@ -216,10 +222,17 @@ void Team::dispatch(Index tasks, Call function, const void* body, bool nested) {
     monitor_.check();
     return;
   }
+  const bool timed = tasks > 1 && timing;
+  double all = 0, longest = 0;
   for (Index task = 0; task < tasks; ++task) {
     monitor_.check();
+    const double start = timed ? monitor_.elapsed() - spreadable : 0;
     function(body, task, 0);
+    if (!timed) continue;
+    const double own = monitor_.elapsed() - spreadable - start;
+    all += own, longest = std::max(longest, own);
   }
+  if (timed) spreadable += all - longest;
 }
 
 }  // namespace fastsvm

@@ -11,6 +11,11 @@ namespace fastsvm {
 
 class Pool;
 
+// For benchmarks of one-thread calls: starts or stops timing their loops on this thread. Returns
+// the seconds since the last call that more threads could have taken over, which are each loop's
+// time less that of its longest task.
+double time_loops(bool on);
+
 // The threads of one call into the core: the caller, and pool workers while the budget allows.
 class Team {
  public:

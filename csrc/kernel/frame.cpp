@@ -24,10 +24,8 @@ double median(std::vector<double>& values) {
 template <class View>
 void find_centre(const View& X, Span<const Index> sample, Space& space) {
   std::vector<double> values(sample.size());
-  const auto offer = [&](Index column) {
-    if (const double centre = median(values); centre != 0) {
-      space.shifted.push_back(column), space.shift.push_back(centre);
-    }
+  const auto offer = [&](Index column, double centre) {
+    if (centre != 0) space.shifted.push_back(column), space.shift.push_back(centre);
   };
   if constexpr (View::kSparse) {
     std::vector<std::pair<Index, double>> entries;
@@ -40,12 +38,28 @@ void find_centre(const View& X, Span<const Index> sample, Space& space) {
       for (; entry != entries.end() && entry->first == column; ++entry) *to++ = entry->second;
       if (2 * (to - values.begin()) < sample.size()) continue;
       std::fill(to, values.end(), 0.0);
-      offer(column);
+      offer(column, median(values));
     }
   } else {
-    for (Index column = 0; column < X.cols; ++column) {
-      for (Index s = 0; s < sample.size(); ++s) values[s] = X.row(sample[s])[column * X.col_stride];
-      offer(column);
+    // Bubbling the larger half upwards takes no branch, and so works on many columns at once.
+    constexpr Index kRun = 32;
+    const Index count = sample.size();
+    values.resize(count * kRun);
+    for (Index first = 0; first < X.cols; first += kRun) {
+      const Index run = std::min(kRun, X.cols - first);
+      for (Index s = 0; s < count; ++s) {
+        for (Index k = 0; k < run; ++k)
+          values[s * kRun + k] = X.row(sample[s])[(first + k) * X.col_stride];
+      }
+      for (Index last = count - 1; last >= std::max<Index>(count / 2, 1); --last) {
+        for (double* low = values.data(); low < &values[last * kRun]; low += kRun) {
+          for (Index k = 0; k < run; ++k) {
+            const double a = low[k], b = low[kRun + k];
+            low[k] = a < b ? a : b, low[kRun + k] = a > b ? a : b;
+          }
+        }
+      }
+      for (Index k = 0; k < run; ++k) offer(first + k, values[count / 2 * kRun + k]);
     }
   }
 }

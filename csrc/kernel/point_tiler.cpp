@@ -72,18 +72,22 @@ void PointTiler<T>::compute(Span<const Index> sources, T* const* out) {
 // Measures each pair once, where a tile would be mostly padding.
 template <class T>
 bool PointTiler<T>::compute_among(Span<const Index> rows, T* const* out) {
-  constexpr Index kPadding = 8, kMostEntries = 1 << 16;
-  const Index count = rows.size(), depth = round_up(sources_.columns(), kPadding);
-  if (sizeof(T) < sizeof(double) || space_.sparse || count * depth > kMostEntries) return false;
+  // The copies of a run of features stay in the second-level cache, and short rows in the first.
+  constexpr Index kPadding = 8, kLongestRun = 256;
+  if (sizeof(T) < sizeof(double) || space_.sparse) return false;
+  const Index count = rows.size(), columns = sources_.columns();
   const Index pairs = round_up(count * (count + 1) / 2, kTileLanes);
-  panel_.reserve(count * depth + pairs);
-  T *const copies = panel_.data(), *const values = copies + count * depth;
+  panel_.reserve(count * kLongestRun + pairs);
+  T *const values = panel_.data(), *const copies = values + pairs;
   std::fill_n(values, pairs, T(0));
-  for (Index s = 0; s < count; ++s) {
-    T* const row = copies + s * depth;
-    std::fill_n(row + depth - kPadding, kPadding, T(0));
-    std::copy_n(sources_.dense(rows[s]), sources_.columns(), row);
-    ops_.measure(space_.measure(), row, {copies, s + 1, depth, depth}, values + s * (s + 1) / 2);
+  for (Index first = 0; first < columns; first += kLongestRun) {
+    const Index run = std::min(kLongestRun, columns - first), depth = round_up(run, kPadding);
+    for (Index s = 0; s < count; ++s) {
+      T* const row = copies + s * depth;
+      std::fill_n(row + depth - kPadding, kPadding, T(0));
+      std::copy_n(sources_.dense(rows[s]) + first, run, row);
+      ops_.measure(space_.measure(), row, {copies, s + 1, depth, depth}, values + s * (s + 1) / 2);
+    }
   }
   if constexpr (sizeof(T) == sizeof(double)) space_.link_measures({values, pairs});
   for (Index s = 0, next = 0; s < count; ++s) {

@@ -5,7 +5,8 @@
 
 namespace fastsvm::simd {
 
-// Each group of a block is padded to a multiple of this with variables that cannot move.
+// Variables that cannot move pad each group of a block to a multiple of this; half of it in
+// float64.
 inline constexpr int kBlockPadding = 32;
 // The searches carry a variable's position in the low bits of its score, hence this limit.
 inline constexpr int kMostBlockSize = 2048;

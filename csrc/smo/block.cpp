@@ -32,8 +32,8 @@ bool BlockSolver<T>::arrange(Span<const BlockVariable> variables) {
   state_.unit = extremes.gap();
   if (!(state_.unit > 1e-300 && state_.unit < kInfinity)) return false;
 
-  const Index split = round_up(counts[0], simd::kBlockPadding);
-  const Index size = split + round_up(counts[1], simd::kBlockPadding);
+  constexpr Index kPadding = simd::kBlockPadding * sizeof(float) / sizeof(T);
+  const Index split = round_up(counts[0], kPadding), size = split + round_up(counts[1], kPadding);
   state_.ends[0] = static_cast<int>(split);
   state_.ends[1] = static_cast<int>(size);
   vectors_.reserve(4 * size);

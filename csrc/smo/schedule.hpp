@@ -54,6 +54,7 @@ struct Outcome {
   Reuse reuse;
   bool single;  // It ended in float32 tiles.
   Index rounds;
+  Index neighbourhoods;  // The blocks that were chosen as such.
 };
 
 class Schedule {

@@ -5,10 +5,10 @@
 
 namespace fastsvm {
 
-// Beyond these limits, float32 values of the rows that move cost less than float64 ones of all.
+// Beyond this many rows, float32 values of those that move cost less than float64 ones of all.
 bool SmallSolver::suits(const Problem& problem, const Kernel::Traits& traits) {
   constexpr Index kMostRows = 128;
-  constexpr double kMostWork = 2e7;
+  constexpr double kMostWork = 4e9;  // About 0.1 s, in which Ctrl-C goes unheard.
   const auto pairs = static_cast<double>(problem.rows * problem.rows);
   return problem.rows <= kMostRows && pairs * traits.cost <= kMostWork;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "smo/early_stop.hpp"
 #include "smo/feasible.hpp"
 #include "smo/shard.hpp"
 
@@ -212,8 +213,11 @@ Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Works
     }
     if (options.max_updates >= 0) options.max_updates -= outcome.updates;
     outcome.updates = updates += outcome.updates;
-    if (outcome.balanced || outcome.status != Status::kStalled || restarts == kMostRestarts)
+    if (outcome.status == Status::kConverged) return outcome;
+    if (outcome.balanced || outcome.status != Status::kStalled || restarts == kMostRestarts) {
+      balance_multipliers(problem, iterate, options.totals, outcome.multipliers);
       return outcome;
+    }
   }
 }
 

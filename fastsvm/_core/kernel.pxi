@@ -76,7 +76,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass Outcome:
         double multipliers[2]
         double gap, quadratic, objective
-        Index updates, rounds
+        Index updates, rounds, neighbourhoods
         int status, reuse
         bool single
 
@@ -110,6 +110,22 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
 
     bool reuse_pays(const Kernel&, Index, Index)
     void follow_batch(const Kernel&, const Batch&, const Path&, SmoOptions&, Limits, Trail) except +
+
+
+cdef extern from "smo/early_stop.hpp" namespace "fastsvm" nogil:
+    cdef struct Keyed:
+        double key, lower, upper
+
+    double level_of "fastsvm::balancing_level"(vector[Keyed], double) except +
+
+
+def balancing_level(sketch):
+    """Take a row of key, lower and upper for each of some variables that sum to zero."""
+    cdef Loans loans = Loans()
+    cdef Keyed* first = <Keyed*>loans.reals(sketch, 3 * len(sketch))
+    cdef vector[Keyed] variables
+    variables.assign(first, first + <Index>len(sketch))
+    return level_of(variables, 0) if len(sketch) else 0.0
 
 
 cdef int read_space(Space* space, function, frame, Loans loans) except -1:
@@ -197,13 +213,14 @@ cdef SmoOptions smo_options(settings) except *:
 
 cdef bytearray results_of(vector[Outcome]& outcomes):
     """Return a row of float64 for each: both multipliers, then `Outcomes` from the gap on."""
-    cdef bytearray results = bytearray(outcomes.size() * 10 * sizeof(double))
+    cdef bytearray results = bytearray(outcomes.size() * 11 * sizeof(double))
     cdef double* row = <double*><char*>results
     cdef Outcome o
     for o in outcomes:
         row[:5] = [o.multipliers[0], o.multipliers[1], o.gap, o.quadratic, o.objective]
         row[5:10] = [o.updates, <int>o.status, <int>o.reuse, o.single, o.rounds]
-        row += 10
+        row[10] = o.neighbourhoods
+        row += 11
     return results
 
 

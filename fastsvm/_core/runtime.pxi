@@ -32,6 +32,10 @@ cdef extern from "base/monitor.hpp" namespace "fastsvm" nogil:
         void* context
 
 
+cdef extern from "base/team.hpp" namespace "fastsvm" nogil:
+    cpdef double time_loops(bint on)
+
+
 cdef extern from "base/platform.hpp" namespace "fastsvm::platform" nogil:
     cpdef double memory_bytes()
 

@@ -15,7 +15,7 @@ import numpy as np
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.smo import Outcomes, balancing_level, read_results
+from fastsvm._solvers.kernel.smo import Outcomes, read_results
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,
@@ -94,8 +94,7 @@ class PairSolver:
         pool = (self._numbers[used], stack(self._rows)[used]) if self._rows else None
         outcome = Outcomes.of(read_results(self._core.outcome(self._totals)))
         if outcome.status[0] != Status.CONVERGED:
-            keys, lower, upper = np.hstack((yield ("sketch",)))
-            level = balancing_level(keys, lower, upper, 0.0)
+            level = solvers.balancing_level(np.hstack((yield ("sketch",))).T.copy())
             outcome.intercept[0] = np.median([level, *self._summary[:2]])
         return Solution(self._numbers[used], self._beta[used], pool, outcome)
 

@@ -17,10 +17,10 @@ from fastsvm._solvers.kernel.centroids import CENTROID_ROWS, Centroids
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import Frame, gamma_from
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
-from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
+from fastsvm._solvers.kernel.one_vs_one import SortedRows, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import c_form, fit_soft_margin
 from fastsvm._solvers.kernel.pairs import pair_batches
-from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
+from fastsvm._solvers.kernel.smo import Ends, KernelSolver, Outcomes
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
@@ -104,14 +104,14 @@ class SVC(OnCluster, svm.SVC):
         )
         codes = np.concatenate([np.where(positive, a, b) for (a, b), positive in sides])[first]
         order = np.argsort(codes, kind="stable")
-        joined = Support(
-            outputs=np.concatenate([np.where(positive, b - 1, a) for (a, b), positive in sides]),
-            rows=np.argsort(order)[places],
-            values=np.concatenate([part.coefficients for part in parts]),
-        )
-        k, outcomes = len(self.classes_), Outcomes.join([part.outcome for part in parts])
+        outputs = np.concatenate([np.where(positive, b - 1, a) for (a, b), positive in sides])
+        table = np.zeros((len(self.classes_) - 1, len(order)))
+        table[outputs, np.argsort(order)[places]] = np.concatenate([p.coefficients for p in parts])
+        k, outcomes = len(self.classes_), Ends.blank(len(parts))
+        for pair, part in enumerate(parts):
+            outcomes.record(slice(pair, pair + 1), part.outcome)
         kept = SortedRows(order, codes[order], np.ones(len(order)), np.bincount(codes, None, k))
-        rows, sizes, dual_coef = gather(kept, [joined])
+        rows, sizes, dual_coef = gather(kept, table)
         support, intercept = as_support(numbers[rows], n_rows), orientation(k) * outcomes.intercept
         vectors = _rows_numbered(numbers[rows], parts, self.n_features_in_)
         model = Expansion(plan.function, support, sizes, vectors, dual_coef, intercept)

@@ -19,7 +19,7 @@ from fastsvm._estimator.certify import certify
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import resolve_gamma
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
-from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Settings
+from fastsvm._solvers.kernel.smo import Ends, Iterate, KernelSolver, Outcomes, Settings
 from fastsvm.svm._supply import supply_of
 
 KERNEL_RULES = {
@@ -182,7 +182,7 @@ class KernelEstimator(Estimator):
         self._bounds = np.array([bound])
         self._certify(outcomes)
 
-    def _certify(self, outcomes: Outcomes, cause: str | None = None) -> None:
+    def _certify(self, outcomes: Ends, cause: str | None = None) -> None:
         certify(self, outcomes.objective, outcomes.gap, outcomes.status, cause)
         self.fit_status_ = int(not self.converged_)
 

@@ -16,10 +16,10 @@ from fastsvm._estimator.certify import controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
 from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
 from fastsvm._solvers.kernel.centroids import Centroids
-from fastsvm._solvers.kernel.one_vs_one import SortedRows, Support, gather, orientation
+from fastsvm._solvers.kernel.one_vs_one import SortedRows, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
 from fastsvm._solvers.kernel.pairs import PairBatch, count_votes, one_vs_rest, pair_batches
-from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
+from fastsvm._solvers.kernel.smo import Ends, KernelSolver
 from fastsvm.svm._kernel import KernelEstimator
 
 CLASSIFIER_DOCS = {
@@ -115,29 +115,29 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         kept: SortedRows,
         sample_weight: Floats,
         solved: Iterable[tuple[PairBatch, PairFits]],
-    ) -> tuple[Outcomes, str | None]:
+    ) -> tuple[Ends, str | None]:
         """Calibrate and store the solved pairs; return how they ended, and why."""
         folds = None
         if self.probability:
             folds = stratified_folds(kept.codes, seed_of(self.random_state))
-        parts, outcomes, bounds, sigmoids, cause = [], [], [], [], None
+        k, sigmoids, cause = len(kept.sizes), [], None
+        table, bounds = np.zeros((k - 1, len(kept.rows))), np.empty(k * (k - 1) // 2)
+        ended = Ends.blank(len(bounds))
         for batch, fits in solved:
-            parts.append(Support.of(batch, fits.iterate.coefficients))
-            outcomes.append(fits.outcomes)
-            bounds.append(fits.bounds)
+            table[batch.outputs, batch.rows] = fits.iterate.coefficients
+            ended.record(batch.pairs, fits.outcomes)
+            bounds[batch.pairs] = fits.bounds
             cause = cause or fits.cause
             if folds is not None:
                 scores = held_out_decisions(solver, fits, folds[batch.rows])
                 weights = sample_weight[kept.rows[batch.rows]]
                 sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
-        ended = Outcomes.join(outcomes)
-        self._store(X, solver, *gather(kept, parts), orientation(len(kept.sizes)) * ended.intercept)
-        self._record_pairs(
-            ended, np.concatenate(bounds), np.concatenate([np.empty((2, 0)), *sigmoids], 1)
-        )
+        ended.intercept[:] *= orientation(k)
+        self._store(X, solver, *gather(kept, table), ended.intercept)
+        self._record_pairs(ended, bounds, np.concatenate([np.empty((2, 0)), *sigmoids], 1))
         return ended, cause
 
-    def _record_pairs(self, outcomes: Outcomes, bounds: Floats, sigmoids: Floats) -> None:
+    def _record_pairs(self, outcomes: Ends, bounds: Floats, sigmoids: Floats) -> None:
         self.n_iter_ = np.minimum(outcomes.updates, 2**31 - 1).astype(np.int32)
         self.margin_ = np.where(outcomes.quadratic > 0, outcomes.quadratic, np.nan) ** -0.5
         self._bounds, (self.probA_, self.probB_) = bounds, sigmoids

@@ -80,8 +80,7 @@ class Expansion(NamedTuple):
             if len(intercept) <= len(self.support) or frame is None or frame.is_far():
                 weights = self._replace(vectors=vectors).weight_vectors(frame)
             if frame is not None and len(frame.columns):
-                moved = (dense(vectors[:, frame.columns]) - frame.shift) * frame.shift
-                intercept = intercept - pair_sums(self.dual_coef, self.sizes, moved.sum(axis=1))
+                intercept = intercept - pair_sums(self.dual_coef, self.sizes, frame.lifts(vectors))
         return self._replace(
             sizes=self.sizes.astype(np.int32),
             vectors=as_result(vectors),
@@ -94,12 +93,14 @@ class Expansion(NamedTuple):
         """Return the linear kernel's w for each decision."""
         if self.weights is not None:
             return self.weights
-        vectors, pairs = self.vectors, by_pair(dense(self.dual_coef), self.sizes)
+        vectors, coefficients = self.vectors, dense(self.dual_coef)
         if not sp.issparse(vectors):
-            if frame is not None:  # Centred rows keep the digits that a large offset would cancel.
-                vectors = vectors.copy()
-                vectors[:, frame.columns] -= frame.shift
-            return pairs @ vectors
+            # Centred rows keep the digits that a large offset would cancel.
+            vectors = vectors if frame is None else vectors - frame.centre(vectors.shape[1])
+            if len(self.sizes) <= 2:
+                return np.einsum("ij,jk->ik", coefficients, vectors)
+            return by_pair(coefficients, self.sizes) @ vectors
+        pairs = by_pair(coefficients, self.sizes)
         (narrow,) = without_empty_columns(vectors)
         weights = pairs @ narrow
         if narrow is not vectors:

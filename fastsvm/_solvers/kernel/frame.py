@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed
+from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, row_blocks
 from fastsvm._common.control import Control
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.functions import KernelFunction
@@ -27,6 +27,18 @@ class Frame:
     sparse: bool
     typical_norm: float  # The size of a shifted row, in the kernel's norm.
     typical_terms: float  # Its stored entries.
+
+    def centre(self, n_features: int) -> Floats:
+        centre = np.zeros(n_features)
+        centre[self.columns] = self.shift
+        return centre
+
+    def lifts(self, X: Matrix) -> Floats:
+        """Return (x − centre) · centre for each row."""
+        if sp.issparse(X):
+            return np.einsum("ij,j->i", X[:, self.columns].toarray() - self.shift, self.shift)
+        centre, blocks = self.centre(X.shape[1]), row_blocks(*X.shape, 1 << 15)
+        return np.concatenate([[], *(np.einsum("ij,j->i", X[b] - centre, centre) for b in blocks)])
 
     def is_far(self) -> bool:
         """Say whether products of unshifted rows would lose more than four digits."""

@@ -36,21 +36,6 @@ class SortedRows:
         return cls(rows, codes, labels.weights[rows], sizes)
 
 
-@dataclass(frozen=True)
-class Support:
-    """The non-zero coefficients of some pairs: each one's row of `dual_coef_`, row and value."""
-
-    outputs: NDArray[np.integer[Any]]
-    rows: NDArray[np.integer[Any]]
-    values: Floats
-
-    @classmethod
-    def of(cls, batch: PairBatch, coefficients: Floats) -> Self:
-        used = coefficients.nonzero()[0]
-        rows = batch.rows[used].astype(np.min_scalar_type(batch.rows.max()))
-        return cls(batch.outputs[used].astype(np.int16), rows, coefficients[used])
-
-
 def orientation(n_classes: int) -> float:
     """Return the sign of a decision that favours the first class of its pair.
 
@@ -59,13 +44,17 @@ def orientation(n_classes: int) -> float:
     return -1.0 if n_classes == 2 else 1.0
 
 
-def gather(kept: SortedRows, parts: list[Support]) -> tuple[Indices, Indices, Floats]:
-    """Return the support vectors' rows, their number in each class, and `dual_coef_`."""
-    n_classes, is_support = len(kept.sizes), np.zeros(len(kept.rows), dtype=bool)
-    for part in parts:
-        is_support[part.rows] = True
-    columns = is_support.cumsum() - 1
-    dual_coef = np.zeros((n_classes - 1, np.count_nonzero(is_support)))
-    for part in parts:
-        dual_coef[part.outputs, columns[part.rows]] = orientation(n_classes) * part.values
-    return kept.rows[is_support], np.bincount(kept.codes[is_support], None, n_classes), dual_coef
+def gather(kept: SortedRows, table: Floats) -> tuple[Indices, Indices, Floats]:
+    """Return the support vectors' rows, their number in each class, and `dual_coef_`.
+
+    `table` is laid out as that, with a column for each kept row, and the first class of each pair
+    positive. It is used up: with many classes it is most of a fit's memory.
+    """
+    (used,), flat = table.any(axis=0).nonzero(), table.ravel()
+    if len(used) < table.shape[1]:
+        for output, row in enumerate(table):
+            flat[output * len(used) : (output + 1) * len(used)] = row[used]
+    dual_coef = flat[: len(table) * len(used)].reshape(len(table), len(used))
+    if len(table) == 1 or 2 * len(used) < table.shape[1]:
+        dual_coef = orientation(len(kept.sizes)) * dual_coef
+    return kept.rows[used], np.bincount(kept.codes[used], None, len(kept.sizes)), dual_coef

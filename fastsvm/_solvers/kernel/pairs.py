@@ -79,11 +79,10 @@ def by_pair(dual_coef: Floats, n_support: NDArray[Any]) -> Matrix:
 
 def pair_sums(dual_coef: Floats, n_support: NDArray[Any], values: Floats) -> Floats:
     """Return each decision's sum of coefficients times these values of the support vectors."""
-    terms = dual_coef * values
     if len(n_support) <= 2:
-        return terms.sum(axis=1)
-    by_class, used = np.zeros((len(terms), len(n_support))), n_support > 0
-    by_class[:, used] = np.add.reduceat(terms, (np.cumsum(n_support) - n_support)[used], axis=1)
+        return np.einsum("ij,j->i", dual_coef, values)
+    own = map(slice, n_support.cumsum() - n_support, n_support.cumsum())
+    by_class = np.array([np.einsum("ij,j->i", dual_coef[:, part], values[part]) for part in own]).T
     first, second = class_pairs(len(n_support))
     return by_class[second - 1, first] + by_class[first, second]
 

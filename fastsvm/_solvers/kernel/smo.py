@@ -79,77 +79,47 @@ class Iterate:
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """How each problem ended."""
+class Ends:
+    """What a model keeps of how each problem ended."""
 
     intercept: Floats  # In the solver's frame.
-    margin: Floats  # ρ: half the second group's multiplier less the first's.
     gap: Floats
     quadratic: Floats  # cᵀKc
     objective: Floats
     updates: Floats
     status: Floats
-    # The route taken.
+
+    @staticmethod
+    def blank(count: int) -> "Ends":
+        return Ends(*(np.empty(count) for _ in range(6)))
+
+    def record(self, problems: slice, ended: "Ends") -> None:
+        for name, column in vars(self).items():
+            column[problems] = getattr(ended, name)
+
+
+@dataclass(frozen=True)
+class Outcomes(Ends):
+    """How each problem ended, and the route that it took."""
+
     reuse: Floats  # A `Reuse` of csrc/smo/gradient.hpp: nothing, rows or one block.
     single: Floats  # Whether it ended in float32 tiles.
     rounds: Floats
+    neighbourhoods: Floats
+    margin: Floats  # ρ: half the second group's multiplier less the first's.
 
     @classmethod
     def of(cls, results: Floats, grouped: bool = False) -> Self:
         """Name the columns of the core's results."""
         first, second, *rest = results.T
-        if not grouped:
-            return cls(first, np.zeros(len(first)), *rest)
-        return cls((first + second) / 2, (second - first) / 2, *rest)
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        if grouped:
+            first, second = (first + second) / 2, (second - first) / 2
+        return cls(*[first, *rest, second if grouped else np.zeros(len(first))])
 
 
 def read_results(results: bytearray) -> Floats:
     """Return the core's row for each problem: both multipliers, then `Outcomes` from the gap on."""
-    return np.frombuffer(results).reshape(-1, 10)
-
-
-def balancing_level(keys: Floats, lower: Floats, upper: Floats, total: float) -> float:
-    """Return the level at which Σβ is `total` if variables with a larger key rise, and others fall.
-
-    With the slopes as keys it is the intercept that minimises the primal objective. A classifier
-    leaves out p, and so weighs its two kinds of error alike: a short w would otherwise give every
-    row to the larger class.
-    """
-    order = np.argsort(-keys)
-    sums = lower.sum() + np.cumsum((upper - lower)[order])
-    rounding = 1e-12 * (upper - lower).sum()
-    ends = np.searchsorted(sums, [total - rounding, total + rounding])
-    return float(keys[order[np.minimum(ends, len(order) - 1)]].mean())
-
-
-def _outcomes(problems: Problems, iterate: Iterate, results: Floats) -> Outcomes:
-    """Read the core's results. Its multipliers rest on conditions that hold only at the optimum."""
-    grouped = problems.groups is not None
-    outcomes = Outcomes.of(results, grouped)
-    if not np.count_nonzero(outcomes.status):
-        return outcomes
-    unfinished = (outcomes.status != Status.CONVERGED) & (outcomes.status != Status.SKIPPED)
-    for k in np.flatnonzero(unfinished):
-        own = slice(problems.starts[k], problems.starts[k + 1])
-        lower, upper, beta = problems.lower[own], problems.upper[own], iterate.beta[own]
-        slopes = problems.linear[own] - iterate.values[own, None]
-        keys = slopes if slopes.shape[1] == 2 else -iterate.values[own, None]
-        for group in range(1 + grouped):
-            members = lower < upper if problems.groups is None else problems.groups[own] == group
-            rows, room = members & np.isfinite(iterate.errors[own, None]), upper - lower
-            if room[rows].any() and np.isfinite(room).all():
-                total = problems.totals[k, group] * room[rows].sum() / room[members].sum()
-                level = balancing_level(keys[rows], lower[rows], upper[rows], total)
-                top = slopes[rows & (beta < upper)].max(initial=-np.inf)
-                bottom = slopes[rows & (beta > lower)].min(initial=np.inf)
-                results[k, group] = np.median([level, top, bottom])
-    return Outcomes.of(results, grouped)
+    return np.frombuffer(results).reshape(-1, 11)
 
 
 class Leg(NamedTuple):
@@ -253,7 +223,7 @@ class KernelSolver:
         updates = self.max_updates if max_updates is None else max_updates
         settings = self._settings._replace(max_updates=updates, exact_objective=not fold)
         results = self._kernel.solve(problems, iterate, settings, self.control)
-        return _outcomes(problems, iterate, read_results(results))
+        return Outcomes.of(read_results(results), problems.groups is not None)
 
     def squared_norms(self, starts: Indices, rows: Indices, beta: Floats) -> Floats:
         """Return βᵀKβ for each of the sets of rows that lie end to end, whatever the deadline."""
@@ -278,5 +248,5 @@ class KernelSolver:
         iterates = [Iterate(beta[:, None], *sums) for beta, *sums in zip(*out, strict=True)]
         stages = zip(map(problems.scaled, leg.scales), iterates, steps, strict=True)
         return [
-            (stage, iterate, _outcomes(stage, iterate, step)) for stage, iterate, step in stages
+            (stage, iterate, Outcomes.of(step)) for stage, iterate, step in stages
         ]

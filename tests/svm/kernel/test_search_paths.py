@@ -64,14 +64,14 @@ def steps(monkeypatch):
 def test_every_fit_is_certified(n, cache_size, kept, tol, steps):
     X, y = blobs(n, sep=1)
     assert_every_fit_is_certified(X, y, gammas=[0.02, 3], tol=tol, cache_size=cache_size)
-    assert set(Outcomes.join(steps).reuse) == {kept}
+    assert {reuse for step in steps for reuse in step.reuse} == {kept}
 
 
 @KEEPING
 def test_so_is_every_fit_where_float32_is_not_enough(n, cache_size, kept, steps):
     X, y = blobs(n, d=2, sep=1)
     assert_every_fit_is_certified(X, y, Cs=[10, 1e3, 1e4, 1e5], cache_size=cache_size)
-    assert set(Outcomes.join(steps).reuse) == {kept}
+    assert {reuse for step in steps for reuse in step.reuse} == {kept}
     assert steps[0].single.all() and not steps[-1].single.any()
 
 
@@ -80,7 +80,7 @@ def test_so_is_every_fit_with_weights_and_many_classes(n, cache_size, kept, step
     X, y = blobs(2 * n, k=3, sep=1)
     weights = np.random.default_rng(0).choice([0, 1e-3, 1, 1, 1, 7], len(y))
     assert_every_fit_is_certified(X, y, weights, class_weight="balanced", cache_size=cache_size)
-    assert set(Outcomes.join(steps).reuse) == {kept}
+    assert {reuse for step in steps for reuse in step.reuse} == {kept}
 
 
 @pytest.mark.parametrize("n", [300, 1500])
@@ -99,7 +99,7 @@ def test_so_is_every_fit_of_the_other_kernels(n, kernel):
 def test_so_is_every_fit_of_a_costly_kernel(form, cache_size, kept, steps):
     X, y = blobs(1500, d=120, sep=0.15)
     assert_every_fit_is_certified(form(X), y, gammas=[0.005], cache_size=cache_size)
-    assert set(Outcomes.join(steps).reuse) == {kept}
+    assert {reuse for step in steps for reuse in step.reuse} == {kept}
 
 
 @pytest.mark.parametrize("n", [300, 1500])
