@@ -13,6 +13,8 @@ using simd::kTileRows;
 
 class ColumnIndex;
 class LinearProduct;
+template <class T>
+class Points;
 
 enum class Precision { kSingle, kDouble };
 
@@ -70,6 +72,8 @@ class Kernel {
   virtual std::unique_ptr<Tiler<float>> tiler(float) const = 0;
   virtual std::unique_ptr<Tiler<double>> tiler(double) const = 0;
   virtual std::unique_ptr<LinearProduct> linear_product() const = 0;
+  // The rows, if they are both the targets and the sources.
+  virtual const Points<double>* own_rows() const { return nullptr; }
   // A quicker way to float32 rows over many of the targets, if there is one.
   virtual const ColumnIndex* column_index() const { return nullptr; }
   // This source's float32 values for all targets, with room for whole tiles, if they are stored.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "kernel/column_index.hpp"
 #include "kernel/linear_product.hpp"
+#include "kernel/narrow.hpp"
 #include "kernel/space.hpp"
 #include "simd/ops.hpp"
 
@@ -42,6 +44,12 @@ void prefetch(T* const* rows, Index count) {
 
 }  // namespace
 
+double Moves::scale() const {
+  double largest = 1e-300;
+  for (double weight : weights) largest = std::max(largest, std::abs(weight));
+  return std::ldexp(1.0, std::ilogb(largest));
+}
+
 // The moves as the tile loops take them. Each has a weight for the sum and, where the error is
 // relative, one for the bound. A power of two brings them into float32's range.
 template <class T>
@@ -55,9 +63,7 @@ class KernelMatrix::Weights {
         count_(moves.size()),
         sums_(sums),
         weights_(count_ * outputs_) {
-    double largest = 1e-300;
-    for (double weight : moves.weights) largest = std::max(largest, std::abs(weight));
-    scale_ = std::ldexp(1.0, std::ilogb(largest));
+    scale_ = moves.scale();
     for (Index s = 0; s < count_; ++s) {
       const double weight = moves.weights[s] / scale_;
       const double mass = std::abs(weight) * error_scales_.sources[matrix.mapped(moves.sources[s])];
@@ -109,6 +115,21 @@ class KernelMatrix::Weights {
 KernelMatrix::KernelMatrix(const Kernel& kernel, Team& team)
     : kernel_(kernel), traits_(kernel.traits()), team_(team), tilers_(team.threads()) {}
 
+KernelMatrix::~KernelMatrix() = default;
+
+void KernelMatrix::select(Span<const Index> rows) {
+  if (narrow_) narrow_.reset(), traits_ = kernel_.traits();
+  rows_ = rows, tried_narrow_ = false;
+}
+
+Narrow* KernelMatrix::try_narrow() {
+  if (!std::exchange(tried_narrow_, true) && kernel_.own_rows()) {
+    narrow_ = Narrow::of(*kernel_.own_rows(), rows_, team_);
+    if (narrow_) traits_ = narrow_->traits();
+  }
+  return narrow();
+}
+
 Span<const Index> KernelMatrix::map_sources(Span<const Index> sources) {
   sources_.resize(sources.size());
   for (Index s = 0; s < sources.size(); ++s) sources_[s] = mapped(sources[s]);
@@ -137,6 +158,7 @@ void KernelMatrix::fill_among(Span<const Index> rows, double* const* out) {
 template <class T>
 void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T* const* out) {
   if (sources.empty()) return;
+  if (narrow_) return narrow_->fill(targets, out);  // It is never asked for more than a block.
   if constexpr (sizeof(T) == sizeof(float)) {
     if (kernel_.stored_row(mapped(sources[0]))) return fill_stored(targets, sources, out);
     const bool many = traits_.slow_load && kIndexedShare * targets.size() > all_targets();
@@ -209,6 +231,7 @@ void KernelMatrix::accumulate(Span<const Index> targets, const Moves& moves, Sum
                               const T* const* filled) {
   if (moves.size() == 0) return;
   if (traits_.linear) return accumulate_linear(targets, moves, sums);
+  if (narrow_) return narrow_->accumulate<T>(targets, moves, sums);
   const Weights<T> weights(*this, moves, sums);
   if (filled) return accumulate_filled(targets, weights, filled);
   const auto all = map_sources(moves.sources);
@@ -250,6 +273,7 @@ void KernelMatrix::estimate_errors(Span<const Index> targets, const Moves& moves
                                    double* errors) const {
   // The worst case of float64's rounding is some forty times the size of a sum's terms, times 2⁻⁵³.
   constexpr double kLikelyShare = 1.0 / 16;
+  if (narrow_) return;  // Its bound is tight enough, and holds what was skipped.
   const double mass = kLikelyShare * error_mass(moves);
   const auto scales = kernel_.error_scales(Precision::kDouble).targets;
   for (Index i : targets) errors[i] = scales[mapped(i)] * mass;

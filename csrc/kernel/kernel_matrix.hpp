@@ -21,6 +21,7 @@ struct Moves {
   }
   void clear() { sources.clear(), weights.clear(); }
   Index size() const { return length(sources); }
+  double scale() const;  // The power of two just below the largest weight.
 };
 
 // For each row, a sum of weighted kernel values and a bound on its rounding error.
@@ -29,12 +30,19 @@ struct Sums {
   double* error;
 };
 
+class Narrow;
+
 class KernelMatrix {
  public:
   KernelMatrix(const Kernel& kernel, Team& team);
+  ~KernelMatrix();
 
   // From now on target or source i is the kernel's rows[i]; with no rows, the kernel's i.
-  void select(Span<const Index> rows) { rows_ = rows; }
+  void select(Span<const Index> rows);
+  // If the kernel is narrow on those rows, renumbers them by their places in the result's order.
+  // All sums and blocks then come from it.
+  Narrow* try_narrow();
+  Narrow* narrow() { return narrow_.get(); }
 
   const Kernel::Traits& traits() const { return traits_; }
   Team& team() { return team_; }
@@ -85,7 +93,9 @@ class KernelMatrix {
                          Span<const Index> sources);
 
   const Kernel& kernel_;
-  const Kernel::Traits traits_;
+  Kernel::Traits traits_;
+  std::unique_ptr<Narrow> narrow_;
+  bool tried_narrow_ = false;
   Team& team_;
   Span<const Index> rows_;
   std::vector<Index> sources_;

@@ -33,6 +33,29 @@ class Points {
   simd::SparseRow<T> sparse(Index i) const {
     return {indices_.data() + starts_[i], values_.data() + starts_[i], starts_[i + 1] - starts_[i]};
   }
+  // Calls visit(column, value) for a row's stored entries.
+  template <class Visit>
+  void for_each(Index i, const Visit& visit) const {
+    if (space_.sparse) {
+      const simd::SparseRow<T> row = sparse(i);
+      for (Index k = 0; k < row.size; ++k) visit(row.columns[k], row.values[k]);
+    } else {
+      const T* const row = dense(i);
+      for (Index k = 0; k < columns_; ++k) visit(k, row[k]);
+    }
+  }
+  // Writes all of a row's columns.
+  template <class U>
+  void expand(Index i, U* out) const {
+    if (space_.sparse) std::fill_n(out, columns_, U(0));
+    for_each(i, [&](Index k, T x) { out[k] = static_cast<U>(x); });
+  }
+  void prefetch(Index i) const {
+    const T* const values = space_.sparse ? sparse(i).values : dense(i);
+    __builtin_prefetch(values), __builtin_prefetch(values + 8);
+    if (space_.sparse) __builtin_prefetch(sparse(i).columns);
+    asm volatile("");  // GCC deletes calls to a function that does nothing but prefetch.
+  }
   T bias(Index i) const { return bias_[i]; }
   // Space::error_scale of each row. Kernel values of a row with an infinite scale are meaningless.
   Span<const double> error_scales() const { return {error_scales_.data(), size_}; }

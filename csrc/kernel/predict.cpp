@@ -180,6 +180,7 @@ void predict(const KernelModel& model, const Matrix& X, Answers answers, const L
   Team team(limits);
   std::vector<Index> rows = every_row(X);
   if (!tiled) return predict_directly(model, X, rows, answers, team);
+  if (predict_nearby(model, X, answers, team)) return;
   const double tile_rows = static_cast<double>(X.rows / kTileLanes * model.support.rows);
   if (answers.winners && tile_rows * model.space.cost(X.cols) > kScreeningCycles) {
     Evaluator<float> screen(model, X, answers, team);

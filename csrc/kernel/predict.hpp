@@ -12,6 +12,9 @@ namespace fastsvm {
 void predict(const KernelModel& model, const Matrix& X, Answers answers, const Limits& limits,
              bool tiled = true);
 
+// Skips negligible values. False if the kernel is not narrow, or a row too large for that.
+bool predict_nearby(const KernelModel& model, const Matrix& X, Answers answers, Team& team);
+
 // For a few rows, or more decisions than support vectors. It prepares nothing of the model, and
 // ignores the space's frame. Throws invalid_argument if the kernel overflows.
 void predict_directly(const KernelModel& model, const Matrix& X, Span<const Index> rows,

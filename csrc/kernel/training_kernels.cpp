@@ -30,6 +30,8 @@ class FeatureKernel final : OwnedPoints, public PointKernel {
     points.singles.assign(X, rows, &team);
   }
 
+  const Points<double>* own_rows() const override { return &points.doubles; }
+
   // Built on first use: a fit of many small class pairs never asks for it.
   const ColumnIndex* column_index() const override {
     const std::lock_guard lock(mutex_);

@@ -8,6 +8,7 @@
 #include "simd/factor_body.hpp"
 #include "simd/linear_body.hpp"
 #include "simd/logistic_body.hpp"
+#include "simd/near_body.hpp"
 #include "simd/ops.hpp"
 #include "simd/product_body.hpp"
 #include "simd/row_body.hpp"
@@ -23,6 +24,8 @@ constexpr Ops kOps = {
     FASTSVM_NAME(FASTSVM_LEVEL),  //
     tile_ops<float>(),            //
     tile_ops<double>(),           //
+    near_ops<float>(),            //
+    near_ops<double>(),           //
     block_ops<float>(),           //
     block_ops<double>(),          //
     row_ops<float>(),             //

@@ -5,6 +5,7 @@
 #include "simd/factor_ops.hpp"
 #include "simd/linear_ops.hpp"
 #include "simd/logistic_ops.hpp"
+#include "simd/near_ops.hpp"
 #include "simd/product_ops.hpp"
 #include "simd/row_ops.hpp"
 #include "simd/tile_ops.hpp"
@@ -15,6 +16,8 @@ struct Ops {
   const char* name;
   TileOps<float> tile32;
   TileOps<double> tile64;
+  NearOps<float> near32;
+  NearOps<double> near64;
   BlockOps<float> block32;
   BlockOps<double> block64;
   RowOps<float> row32;
@@ -31,6 +34,8 @@ const Ops& ops();
 
 inline const TileOps<float>& tile_ops(float) { return ops().tile32; }
 inline const TileOps<double>& tile_ops(double) { return ops().tile64; }
+inline const NearOps<float>& near_ops(float) { return ops().near32; }
+inline const NearOps<double>& near_ops(double) { return ops().near64; }
 inline const BlockOps<float>& block_ops(float) { return ops().block32; }
 inline const BlockOps<double>& block_ops(double) { return ops().block64; }
 

@@ -8,10 +8,11 @@
 
 namespace fastsvm::simd::FASTSVM_LEVEL {
 
-// A packed panel is a run of strips, each depth × kStrip. Six rows of a strip make twelve
-// accumulators, which with their operands fill the sixteen registers of AVX2.
+// A packed panel is a run of strips, each depth × kStrip. Six rows of a strip make accumulators
+// that, with their operands, fill the 32 registers of AVX-512 or the 16 of the other levels.
+inline constexpr int kStripVectors = FASTSVM_VECTOR_BYTES == 64 ? 4 : 2;
 template <class T>
-inline constexpr int kStrip = 2 * kLanes<T>;
+inline constexpr int kStrip = kStripVectors * kLanes<T>;
 inline constexpr int kStripRows = 6;
 // The other loops take this many vectors a step, to hide the latency of their arithmetic.
 inline constexpr int kStepVectors = 4;
@@ -78,23 +79,27 @@ FASTSVM_INLINE Vec<T> add_pairing(Vec<T> sum, Vec<T> x, Vec<T> z) {
 template <class T, Pairing kPairing, int kRows>
 FASTSVM_INLINE void pair_strip(const T* const* sources, const T* strip, Index first, Index last,
                                T* tile) {
-  Vec<T> left[kRows] = {}, right[kRows] = {};
+  Vec<T> sums[kRows][kStripVectors] = {};
   Index k = first;
   do {
-    const Vec<T> z_left = load(strip + k * kStrip<T>);
-    const Vec<T> z_right = load(strip + k * kStrip<T> + kLanes<T>);
+    Vec<T> z[kStripVectors];
+    FASTSVM_UNROLL
+    for (int v = 0; v < kStripVectors; ++v) z[v] = load(strip + k * kStrip<T> + v * kLanes<T>);
     FASTSVM_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const Vec<T> x = splat(sources[r][k]);
-      left[r] = add_pairing<T, kPairing>(left[r], x, z_left);
-      right[r] = add_pairing<T, kPairing>(right[r], x, z_right);
+      FASTSVM_UNROLL
+      for (int v = 0; v < kStripVectors; ++v)
+        sums[r][v] = add_pairing<T, kPairing>(sums[r][v], x, z[v]);
     }
   } while (++k < last);
   FASTSVM_UNROLL
   for (int r = 0; r < kRows; ++r) {
-    T* to = tile + r * kTileLanes;
-    store(to, first ? left[r] + load(to) : left[r]);
-    store(to + kLanes<T>, first ? right[r] + load(to + kLanes<T>) : right[r]);
+    FASTSVM_UNROLL
+    for (int v = 0; v < kStripVectors; ++v) {
+      T* to = tile + r * kTileLanes + v * kLanes<T>;
+      store(to, first ? sums[r][v] + load(to) : sums[r][v]);
+    }
   }
 }
 

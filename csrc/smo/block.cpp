@@ -66,7 +66,7 @@ bool BlockSolver<T>::arrange(Span<const BlockVariable> variables) {
 }
 
 template <class T>
-void BlockSolver<T>::fill_kernel(const Fill& fill) {
+void BlockSolver<T>::fill_kernel(Span<const BlockVariable> variables, const Fill& fill) {
   const Index size = length(rows_);
   // The extra cache line keeps successive rows from sharing cache sets.
   state_.stride = round_up(size, simd::kTileLanes) + 64 / Index{sizeof(T)};
@@ -78,6 +78,12 @@ void BlockSolver<T>::fill_kernel(const Fill& fill) {
   if (rows_ != filled_rows_) {
     fill(rows_, out.data());
     filled_rows_ = rows_;
+  }
+  for (Index v = variables.size() - 1; v >= 0 && variables[v].stiffness >= 0; --v) {
+    const Index own = places_[v];
+    for (Index k = 0; k < size; ++k) out[own][k] = out[k][own] = 0;
+    out[own][own] = static_cast<T>(variables[v].stiffness);
+    clear();
   }
   largest_diagonal_ = 0;
   for (Index k = 0; k < size; ++k) {
@@ -108,7 +114,7 @@ template <class T>
 Round BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop,
                             Monitor& monitor) {
   if (!arrange(variables)) return {0, 0, 0, 0, largest_diagonal_};
-  fill_kernel(fill);
+  fill_kernel(variables, fill);
   // A block whose own gap is already below the floor still makes progress.
   const double gap = std::min(std::max(stop.floor / state_.unit, stop.ratio), 0.9);
   Index updates = 0;

@@ -15,6 +15,9 @@ struct BlockVariable {
   Index row;  // What the kernel knows it by.
   int group;
   double slope, beta, lower, upper;
+  // If not negative, this is a *reservoir*, which stands for the rest of the problem and frees the
+  // block from its group's equality. Its kernel values are zero, but for this on the diagonal.
+  double stiffness = -1;
 };
 
 // A block ends when its gap is at most max(floor, ratio × its first gap), or after `updates`.
@@ -26,10 +29,11 @@ struct BlockStop {
 
 // What one block did.
 struct Round {
-  Index updates;            // Pair updates.
-  Index moved, free;        // Of the block's variables.
-  Index active;             // The rows that followed the moves.
-  double largest_diagonal;  // Of the block's kernel.
+  Index updates;             // Pair updates.
+  Index moved, free;         // Of the block's variables.
+  Index active;              // The rows that followed the moves.
+  double largest_diagonal;   // Of the block's kernel.
+  Index neighbourhoods = 0;  // If the round took several such blocks instead.
 };
 
 // Holds the storage that one block after another reuses.
@@ -40,7 +44,8 @@ class BlockSolver {
   using Fill = std::function<void(Span<const Index> rows, T* const* out)>;
   static constexpr Index kMostVariables = simd::kMostBlockSize - 2 * simd::kBlockPadding;
 
-  // Moves the variables' beta. The caller completes the counts of variables and rows.
+  // Moves the variables' beta. Reservoirs come last. The caller completes the counts of variables
+  // and rows.
   Round solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
 
   // A block on the same rows as the last one reuses its kernel values, unless this comes between.
@@ -53,7 +58,7 @@ class BlockSolver {
 
  private:
   bool arrange(Span<const BlockVariable> variables);
-  void fill_kernel(const Fill& fill);
+  void fill_kernel(Span<const BlockVariable> variables, const Fill& fill);
   void settle(BlockStop stop);
 
   simd::BlockState<T> state_{};

@@ -169,7 +169,7 @@ void Gradient::refresh(Span<const Index> rows) {
   Moves all, shared, others;
   std::vector<Index> plain;
   for (Index row : rows) {
-    sums_.value[row] = 0;
+    sums_.value[row] = sums_.error[row] = 0;
     const bool is_source = shares && coefficients_[row] != 0;
     is_source ? shared.add(row, coefficients_[row]) : plain.push_back(row);
   }

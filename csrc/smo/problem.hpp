@@ -25,6 +25,7 @@ struct Problem {
 
   Index variables() const { return rows * sides; }
   Index row(Index variable) const { return variable >> (sides - 1); }
+  int group_count() const { return groups ? 2 : 1; }
   int group(Index variable) const { return groups && groups[variable]; }
 };
 

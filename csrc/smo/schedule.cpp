@@ -135,6 +135,7 @@ Outcome Schedule::outcome(const Totals& totals) const {
   const bool proven = has_margin() && result.gap <= goal();
   result.status = status_ == Status::kConverged && !proven ? Status::kStalled : status_;
   result.reuse = options_.reuse, result.single = single_, result.rounds = rounds_;
+  result.neighbourhoods = neighbourhoods_;
   return result;
 }
 
@@ -192,7 +193,7 @@ BlockStop Schedule::block_stop(bool whole) const {
 void Schedule::note_round(const Round& round) {
   if (gap() < best_gap_ / 2) restart_patience();
   updates_ += round.updates;
-  ++rounds_;
+  ++rounds_, neighbourhoods_ += round.neighbourhoods;
   stuck_ = round.moved == 0;
   const double terms = round.largest_diagonal * norm_ + std::abs(extremes_.middle(0));
   blur_ = kResolution * terms;

@@ -70,6 +70,7 @@ class Schedule {
 
   const Extremes& extremes() const { return extremes_; }
   double progress() const { return gap() * options_.tol / goal(); }  // The gap in tol's units.
+  double goal() const;
   bool single() const { return single_; }
 
   // Makes room for a start that has this many free variables.
@@ -92,7 +93,6 @@ class Schedule {
   Action wake_for(Errand errand, Status status = Status::kConverged);
 
   double gap() const { return extremes_.gap(); }
-  double goal() const;
   bool has_margin() const;
   // The goal, less room for the doubt. If that leaves next to nothing, the goal cannot be proved.
   double reach() const { return doubt_ < 0.9 * goal() ? goal() - doubt_ : goal(); }
@@ -118,7 +118,7 @@ class Schedule {
   Extremes extremes_;
   double norm_ = 0, spare_seconds_ = 0, stalled_gap_ = 0;
   Index block_size_;
-  Index updates_ = 0, rounds_ = 0;
+  Index updates_ = 0, rounds_ = 0, neighbourhoods_ = 0;
   bool refreshed_ = false;
   double doubt_ = 0;  // What float64's own rounding could add to the gap, at the last refresh.
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernel/kernel_matrix.hpp"
+#include "smo/block.hpp"
 #include "smo/problem.hpp"
 
 namespace fastsvm {
@@ -41,6 +42,20 @@ class Slopes {
   }
   double coefficient(Index row) const {
     return problem_.sides == 1 ? beta_[row] : beta_[2 * row] + beta_[2 * row + 1];
+  }
+  Moves coefficients_of(Span<const Index> variables) const {
+    Moves moves;
+    for (Index v : variables) moves.add(problem_.row(v), coefficient(problem_.row(v)));
+    return moves;
+  }
+  // How far a variable's slope lies on the wrong side of a multiplier.
+  double violation(Index variable, double level) const {
+    const double shifted = level + sums_.value[problem_.row(variable)];
+    return std::max(rise_[variable] - shifted, shifted - fall_[variable]);
+  }
+  BlockVariable for_block(Index v) const {
+    return {problem_.row(v), problem_.group(v), slope(v),
+            beta_[v],        problem_.lower[v], problem_.upper[v]};
   }
   // Leaves the gradient to the caller.
   void set(Index variable, double value);

@@ -54,10 +54,7 @@ Report SmallSolver::evaluate(const Slopes& slopes, Sums sums) {
 Round SmallSolver::take_round(const Problem& problem, const double* beta, Slopes& slopes,
                               BlockStop stop) {
   variables_.clear();
-  for (Index v = 0; v < problem.variables(); ++v) {
-    variables_.push_back({problem.row(v), problem.group(v), slopes.slope(v), beta[v],
-                          problem.lower[v], problem.upper[v]});
-  }
+  for (Index v = 0; v < problem.variables(); ++v) variables_.push_back(slopes.for_block(v));
   const auto fill = [&](Span<const Index> rows, double* const* out) {
     for (Index s = 0; s < rows.size(); ++s) {
       // The padding, which is most of the smallest blocks, repeats one row.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "smo/early_stop.hpp"
 #include "smo/feasible.hpp"
+#include "smo/neighbourhoods.hpp"
 #include "smo/shard.hpp"
 
 namespace fastsvm {
@@ -28,14 +30,28 @@ class Solver {
         schedule_(options, workspace.matrix.traits(), problem.variables()) {}
 
   Outcome run() {
+    Narrow* const narrow = workspace_.matrix.narrow();
+    if (narrow) narrow->set_goal(options_.tol);
     if (!evaluate_start()) return abandon();
+    if (narrow) {
+      neighbourhoods_.emplace(problem_, beta_, options_.totals, shard_, gradient_,
+                              workspace_.matrix);
+      schedule_.expect_free(problem_.variables());
+    }
     for (Action action = Action::kStep;;) {
       monitor_.check();
       action = schedule_.next(report(action));
       monitor_.report(schedule_.progress());
+      if (narrow) narrow->set_goal(schedule_.goal());
+      if (getenv("V") && action != Action::kStep)
+        printf("action %d gap %.3g t %.3f\n", (int)action, schedule_.extremes().gap(),
+               monitor_.elapsed());
       switch (action) {
         case Action::kStep: step(); break;
-        case Action::kWake: gradient_.wake(); break;
+        case Action::kWake:
+          if (neighbourhoods_) neighbourhoods_->balance();
+          gradient_.wake();
+          break;
         case Action::kRefresh:
         case Action::kRefreshSupport:
           shard_.refresh(shard_.certain_extremes(), action == Action::kRefreshSupport);
@@ -76,6 +92,11 @@ class Solver {
 
   void step() {
     if (shrinking_pays()) shard_.shrink(schedule_.extremes());
+    if (neighbourhoods_) {
+      const BlockStop stop = schedule_.block_stop();
+      return schedule_.note_round(schedule_.single() ? neighbourhoods_->take_round<float>(stop)
+                                                     : neighbourhoods_->take_round<double>(stop));
+    }
     choose_block();
     schedule_.note_round(schedule_.single() ? take_round(workspace_.single_block)
                                             : take_round(workspace_.double_block));
@@ -130,10 +151,7 @@ class Solver {
       std::rotate(chosen_.begin(), chosen_.begin() + kept, chosen_.end());
     }
     block_.clear();
-    for (Index v : chosen_) {
-      block_.push_back({problem_.row(v), problem_.group(v), shard_.slope(v), beta_[v],
-                        problem_.lower[v], problem_.upper[v]});
-    }
+    for (Index v : chosen_) block_.push_back(shard_.for_block(v));
   }
 
   template <class T>
@@ -165,8 +183,7 @@ class Solver {
       if (shard_.is_free(v)) chosen_[round.free++] = v;
     }
     chosen_.resize(round.free);
-    Moves moves;
-    for (Index v : moved) moves.add(problem_.row(v), shard_.coefficient(problem_.row(v)));
+    const Moves moves = shard_.coefficients_of(moved);
     reuse ? gradient_.set_filled(moves, filled) : gradient_.set(moves);
     for (Index v : moved) {
       if (!shard_.is_free(v)) gradient_.retire(problem_.row(v));
@@ -184,6 +201,7 @@ class Solver {
   Gradient gradient_;
   Shard shard_;
   Schedule schedule_;
+  std::optional<Neighbourhoods> neighbourhoods_;
 
   std::vector<Index> chosen_;
   std::vector<BlockVariable> block_;
@@ -192,11 +210,10 @@ class Solver {
   bool whole_ = false;  // The block has all the variables that shrinking would leave.
 };
 
-}  // namespace
-
 // An iterate that was once far larger than the solution leaves its rounding in Σβ. Starting again
 // from the solution takes that out.
-Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Workspace& workspace) {
+Outcome solve_in_order(const Problem& problem, Iterate iterate, SmoOptions options,
+                       Workspace& workspace) {
   constexpr int kMostRestarts = 3;
   std::vector<double> basis;
   Index updates = 0;
@@ -219,6 +236,36 @@ Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Works
       return outcome;
     }
   }
+}
+
+}  // namespace
+
+Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Workspace& workspace) {
+  const Narrow* narrow = options.reuse == Reuse::kNothing ? workspace.matrix.try_narrow() : nullptr;
+  if (!narrow) return solve_in_order(problem, iterate, options, workspace);
+  const std::vector<Index>& order = narrow->order();
+  const auto ordered = [&](const auto* values, int sides) {
+    std::vector<std::decay_t<decltype(*values)>> copy(values ? problem.rows * sides : 0);
+    for (Index k = 0; k < length(copy); ++k)
+      copy[k] = values[order[k >> (sides - 1)] * sides + (k & (sides - 1))];
+    return copy;
+  };
+  const int sides = problem.sides;
+  const auto linear = ordered(problem.linear, sides), lower = ordered(problem.lower, sides),
+             upper = ordered(problem.upper, sides), basis = ordered(iterate.basis, 1);
+  const auto groups = ordered(problem.groups, sides);
+  auto beta = ordered(iterate.beta, sides), values = ordered(iterate.sums.value, 1),
+       errors = ordered(iterate.sums.error, 1);
+  const Outcome outcome = solve_in_order(
+      {problem.rows, sides, linear.data(), lower.data(), upper.data(),
+       problem.groups ? groups.data() : nullptr},
+      {beta.data(), {values.data(), errors.data()}, iterate.basis ? basis.data() : nullptr},
+      options, workspace);
+  for (Index k = 0; k < problem.rows; ++k) {
+    std::copy_n(&beta[k * sides], sides, iterate.beta + order[k] * sides);
+    iterate.sums.value[order[k]] = values[k], iterate.sums.error[order[k]] = errors[k];
+  }
+  return outcome;
 }
 
 }  // namespace fastsvm

@@ -33,7 +33,7 @@ cdef extern from "base/monitor.hpp" namespace "fastsvm" nogil:
 
 
 cdef extern from "base/team.hpp" namespace "fastsvm" nogil:
-    cpdef double time_loops(bint on)
+    cpdef double time_loops(bool on)
 
 
 cdef extern from "base/platform.hpp" namespace "fastsvm::platform" nogil:

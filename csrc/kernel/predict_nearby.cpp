@@ -1,0 +1,125 @@
+// Prediction with a narrow kernel: each row meets only the support vectors in its reach.
+#include <cmath>
+#include <numeric>
+
+#include "kernel/leaves.hpp"
+#include "kernel/predict.hpp"
+#include "kernel/tree.hpp"
+
+namespace fastsvm {
+namespace {
+
+// With fewer rows or support vectors, ordering them takes longer than the values that it saves.
+constexpr Index kFewestRows = 1000, kFewestVectors = 2000;
+// A term below this share of the largest coefficient is lost in the rounding of a sum that has it.
+// It is skipped, as values are from about the exponent kReach on.
+constexpr double kNegligible = 1e-17, kReach = 40;
+// Float64 values of up to this share of the pairs cost less than float32 ones of all.
+constexpr double kMostNear = 0.12;
+// Rows ordered at once, which bounds their copy, and leaves that share a look at the sources'
+// boxes.
+constexpr Index kRowsAtOnce = 1 << 17, kLeavesPerTask = 4;
+constexpr Index kMostDecisions = 1 << 12;
+
+std::vector<Index> range(Index first, Index last) {
+  std::vector<Index> values(last - first);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
+
+PairSample::Rows rows_of(const Matrix& X) {
+  return {X.rows, [&X](Index i, double* row) {
+            std::fill_n(row, X.cols, 0.0);
+            X.visit([&](const auto& view) {
+              view.for_each(i, [&](Index k, double x) { row[k] = x; });
+            });
+          }};
+}
+
+Sources<double> sources_of(const KernelModel& model, Index group, const Points<double>& support,
+                           double largest, Team& team) {
+  const std::vector<Index> rows = range(model.starts[group], model.starts[group + 1]),
+                           places = range(0, length(rows));
+  const Tree tree(support, rows, team);
+  Sources<double> sources;
+  sources.outputs = static_cast<int>(model.outputs()), sources.negligible = kNegligible * largest;
+  std::vector<Index> ordered;
+  for (Index position : tree.order()) {
+    ordered.push_back(rows[position]);
+    double& mass = sources.masses.emplace_back();
+    for (Index o = 0; o < model.outputs(); ++o) {
+      const double weight = model.coefficients[o * support.size() + rows[position]];
+      sources.weights.push_back(weight), mass = std::max(mass, std::abs(weight));
+    }
+  }
+  sources.assign(support, ordered, places, tree.cut(places), team);
+  return sources;
+}
+
+// `points` are the rows of X from `offset` on.
+void evaluate(const KernelModel& model, Span<const Sources<double>> groups,
+              const Points<double>& points, Index offset, Answers answers, Team& team) {
+  const std::vector<Index> places = range(0, points.size());
+  const Tree tree(points, places, team);
+  const std::vector<Index> starts = tree.cut(places);
+  const Index count = model.decisions();
+  team.run_ranges(length(starts) - 1, kLeavesPerTask, [&](Index first, Index last, int) {
+    Leaf<double> leaves[kLeavesPerTask], box;
+    for (Index k = first; k < last; ++k) {
+      leaves[k - first].assign(points, tree.order(),
+                               {&places[starts[k]], starts[k + 1] - starts[k]},
+                               Leaf<double>::kTargets);
+    }
+    box.enclose({leaves, last - first});
+    std::vector<double> decisions, sums;
+    for (Index i = starts[first]; i < starts[last]; ++i)
+      decisions.insert(decisions.end(), model.intercepts, model.intercepts + count);
+    NearTiler<double> tiler(model.space);
+    for (Index group = 0; group < model.groups; ++group) {
+      tiler.focus(box, groups[group]);
+      for (Index k = first; k < last; ++k) {
+        sums.assign(model.outputs() * kTileLanes, 0.0);
+        tiler.add(leaves[k - first], sums.data());
+        for (Index o = 0; o < model.outputs(); ++o) {
+          double* to = &decisions[(starts[k] - starts[first]) * count + model.decision(group, o)];
+          for (int lane = 0; lane < leaves[k - first].size; ++lane)
+            to[lane * count] += sums[o * kTileLanes + lane];
+        }
+      }
+      team.monitor().check();
+    }
+    Ballot ballot(model, answers);
+    for (Index i = starts[first]; i < starts[last]; ++i) {
+      ballot.cast(offset + tree.order()[i], &decisions[(i - starts[first]) * count], nullptr);
+    }
+  });
+}
+
+}  // namespace
+
+bool predict_nearby(const KernelModel& model, const Matrix& X, Answers answers, Team& team) {
+  const Index count = model.support.rows;
+  if (X.rows < kFewestRows || count < kFewestVectors || model.decisions() > kMostDecisions ||
+      !PairSample::applies(model.space, X.cols))
+    return false;
+  if (PairSample(model.space, X.cols, rows_of(model.support), rows_of(X), kReach).near_share >
+      kMostNear)
+    return false;
+  Points<double> support(model.space), points(model.space);
+  support.assign(model.support, range(0, count), &team);
+  if (!support.all_fit()) return false;
+  double largest = 1e-200;
+  for (Index k = 0; k < count * model.outputs(); ++k)
+    largest = std::max(largest, std::abs(model.coefficients[k]));
+  std::vector<Sources<double>> groups;
+  for (Index group = 0; group < model.groups; ++group)
+    groups.push_back(sources_of(model, group, support, largest, team));
+  for (Index first = 0; first < X.rows; first += kRowsAtOnce) {
+    points.assign(X, range(first, std::min(first + kRowsAtOnce, X.rows)), &team);
+    if (!points.all_fit()) return false;
+    evaluate(model, groups, points, first, answers, team);
+  }
+  return true;
+}
+
+}  // namespace fastsvm

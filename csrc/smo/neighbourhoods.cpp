@@ -1,0 +1,194 @@
+#include "smo/neighbourhoods.hpp"
+
+#include <cmath>
+
+namespace fastsvm {
+namespace {
+
+// The variables of a block, and the blocks of a round, whatever the number of threads.
+const Index kBlockSize = knob("SIZE", 768), kMostBlocks = knob("P", 16);
+// In units of the worst violation: the least of a seed, the least of a member on a bound, and the
+// gap at which a block ends.
+const double kSeedShare = knob("SEED", 0.1), kMemberShare = knob("MEMBER", -0.1),
+             kBlockShare = knob("RATIO", 0.06);
+// As exponents of the kernel: the least distance between seeds, and between members of two blocks.
+const double kSeedsApart = knob("APART", 12), kBlocksApart = knob("BUFFER", 0.5);
+// Both double after a round whose blocks undid this share of one another's gain.
+constexpr double kMostOvershoot = 0.5;
+constexpr Index kLeavesPerPiece = 32;
+
+}  // namespace
+
+Neighbourhoods::Neighbourhoods(const Problem& problem, const double* beta, const double* totals,
+                               Shard& shard, Gradient& gradient, KernelMatrix& matrix)
+    : problem_(problem),
+      beta_(beta),
+      shard_(shard),
+      gradient_(gradient),
+      narrow_(*matrix.narrow()),
+      team_(matrix.team()),
+      levels_(problem, beta, totals, shard, gradient, matrix),
+      solvers_(team_.threads()) {}
+
+double Neighbourhoods::distance_at(double exponent) const {
+  return caution_ * exponent / narrow_.space().gamma;
+}
+
+// The worst violator of each leaf, worst first, unless it is near one already taken.
+template <class T>
+void Neighbourhoods::choose_seeds(const Narrow::Targets<T>& active, BlockStop stop) {
+  std::vector<Ranked> worst(active.count());
+  team_.run_ranges(active.count(), 2 * kLeavesPerPiece, [&](Index k, Index last, int) {
+    for (; k < last; ++k) {
+      Ranked own{-kInfinity, 0};
+      for (Index at = active.starts[k]; at < active.starts[k + 1]; ++at) {
+        for (Index side = 0, v = active.places[at] * problem_.sides; side < problem_.sides;
+             ++side, ++v) {
+          if (const double key = violation(v); key > own.key) own = {key, v};
+        }
+      }
+      worst[k] = own;
+    }
+  });
+  worst_ = std::max_element(worst.begin(), worst.end())->key;
+  const double least = std::min(worst_, std::max(kSeedShare * worst_, stop.floor / 2));
+  worst.erase(std::remove_if(worst.begin(), worst.end(), [&](Ranked r) { return r.key < least; }),
+              worst.end());
+  std::make_heap(worst.begin(), worst.end());
+  // Looking further for room would take longer than the blocks that it finds.
+  constexpr Index kMostLooks = 512;
+  const Index most = std::min(kMostBlocks, stop.updates), width = active.leaves[0].width();
+  const Space& space = narrow_.space();
+  std::vector<T> taken((most + 1) * width), distances(most);
+  seeds_.clear();
+  for (Index looks = 0; !worst.empty() && length(seeds_) < most && looks < kMostLooks;
+       ++looks, worst.pop_back()) {
+    std::pop_heap(worst.begin(), worst.end());
+    const Index row = problem_.row(worst.back().variable), count = length(seeds_);
+    narrow_.expand(row, &taken[count * width]);
+    distances.assign(count, 0);
+    simd::tile_ops(T()).measure(space.measure(), &taken[count * width],
+                                {taken.data(), count, width, width}, distances.data());
+    const auto clear = [least = distance_at(kSeedsApart)](T distance) { return distance >= least; };
+    if (std::all_of(distances.begin(), distances.end(), clear)) seeds_.push_back(row);
+  }
+}
+
+// Hands each possible member to its nearest seed, unless another is almost as near. By the triangle
+// inequality, members of two blocks then lie at least that margin apart.
+template <class T>
+void Neighbourhoods::deal(const Narrow::Targets<T>& active) {
+  const Index count = length(seeds_), pieces = ceil_div(active.count(), kLeavesPerPiece);
+  const bool absolute = narrow_.space().absolute();
+  const auto metric = [&](double distance) { return absolute ? distance : std::sqrt(distance); };
+  const double margin = metric(distance_at(kBlocksApart)), least = kMemberShare * worst_;
+  Leaf<T> seeds;
+  narrow_.load(seeds_, seeds);
+  hands_.resize(pieces * count);
+  team_.run_ranges(active.count(), kLeavesPerPiece, [&](Index k, Index last, int) {
+    std::vector<Ranked>* const hands = &hands_[k / kLeavesPerPiece * count];
+    for (Index seed = 0; seed < count; ++seed) hands[seed].clear();
+    NearTiler<T> tiler(narrow_.space());
+    for (; k < last; ++k) {
+      const T* tile = tiler.distances(active.leaves[k], seeds, 0);
+      T first[kTileLanes], second[kTileLanes], nearest[kTileLanes] = {};
+      std::copy_n(tile, kTileLanes, first), std::fill_n(second, kTileLanes, T(kInfinity));
+      for (Index seed = 1; seed < count; ++seed) {
+        const T own = static_cast<T>(seed), *row = tile + seed * kTileLanes;
+        for (int lane = 0; lane < kTileLanes; ++lane) {
+          const T best = first[lane], beaten = row[lane] > best ? row[lane] : best;
+          second[lane] = beaten < second[lane] ? beaten : second[lane];
+          first[lane] = row[lane] < best ? row[lane] : best;
+          nearest[lane] += (row[lane] < best ? T(1) : T(0)) * (own - nearest[lane]);
+        }
+      }
+      for (int lane = 0; lane < active.leaves[k].size; ++lane) {
+        Index v = active.places[active.starts[k] + lane] * problem_.sides;
+        for (int side = 0; side < problem_.sides; ++side, ++v) {
+          if (violation(v) < least && !shard_.is_free(v)) continue;
+          if (first[lane] > 0 && metric(second[lane]) - metric(first[lane]) < margin) continue;
+          hands[static_cast<Index>(nearest[lane])].push_back(
+              {first[lane] > 0 ? first[lane] : -violation(v), v});
+        }
+      }
+    }
+  });
+}
+
+template <class T>
+void Neighbourhoods::solve(Index seed, BlockStop stop, BlockSolver<T>& solver) {
+  const Index count = length(seeds_);
+  std::vector<Ranked> members;
+  for (Index k = seed; k < length(hands_); k += count)
+    members.insert(members.end(), hands_[k].begin(), hands_[k].end());
+  const Index size = std::min(length(members), kBlockSize - 2);
+  std::nth_element(members.begin(), members.begin() + size, members.end());
+  Block& block = blocks_[seed];
+  block.chosen.clear(), block.variables.clear(), block.round = {};
+  for (Index k = 0; k < size; ++k) block.chosen.push_back(members[k].variable);
+  std::sort(block.chosen.begin(), block.chosen.end());
+  for (Index v : block.chosen) block.variables.push_back(shard_.for_block(v));
+  // Each block allows for the others' moving Σβ as it does.
+  for (int group = 0; group < problem_.group_count(); ++group) {
+    block.variables.push_back({seeds_[seed], group, levels_.level(group), 0, -kInfinity, kInfinity,
+                               count * levels_.stiffness(group)});
+  }
+  const auto fill = [&](Span<const Index> rows, T* const* out) { narrow_.fill(rows, out); };
+  block.round = solver.solve(block.variables, fill, stop, team_.monitor());
+}
+
+Round Neighbourhoods::apply() {
+  Round round{0, 0, 0, 0, 1, length(blocks_)};
+  std::vector<Index> moved;
+  std::vector<double> changes;
+  Index taken = 0, offered = 1;
+  for (const auto& hand : hands_) offered += length(hand);
+  const double levels[2] = {levels_.level(0), levels_.level(1)};
+  const auto pull = [&] {
+    double sum = 0;
+    for (Index k = 0; k < length(moved); ++k)
+      sum += changes[k] * (shard_.slope(moved[k]) - levels[problem_.group(moved[k])]);
+    return sum;
+  };
+  for (const Block& block : blocks_) {
+    round.updates += block.round.updates, taken += length(block.chosen);
+    for (Index k = 0; k < length(block.chosen); ++k) {
+      const Index v = block.chosen[k];
+      if (block.variables[k].beta == beta_[v]) continue;
+      moved.push_back(v), changes.push_back(block.variables[k].beta - beta_[v]);
+      levels_.note_move(problem_.group(v), changes.back());
+      shard_.set(v, block.variables[k].beta);
+    }
+  }
+  const double before = pull();
+  gradient_.set(shard_.coefficients_of(moved));
+  if (blocks_.size() > 1 && pull() < -kMostOvershoot * before) caution_ *= 2;
+  swept_ += std::max(1.0 * taken / offered, 0.01) * knob("SWEEP", 1);
+  if (getenv("VV"))
+    printf("    blocks %ld taken %ld of %ld moved %ld updates %ld worst %.3g over %.2f t %.3f\n",
+           length(blocks_), taken, offered, length(moved), round.updates, worst_, -pull() / before,
+           team_.monitor().elapsed());
+  round.moved = length(moved);
+  return round;
+}
+
+template <class T>
+Round Neighbourhoods::take_round(BlockStop stop) {
+  if (swept_ >= 1) levels_.next_sweep(), swept_ = 0, ++sweeps_;
+  const auto& active = narrow_.keep<T>(gradient_.active());
+  choose_seeds(active, stop);
+  deal(active);
+  blocks_.resize(seeds_.size());
+  // A block's gap is about its own level, which may lie anywhere within that gap of the common one.
+  stop.floor = std::max(stop.floor / 2, kBlockShare * worst_), stop.ratio = 0;
+  stop.updates /= length(seeds_);
+  team_.run(length(seeds_), [&](Index seed, int slot) {
+    solve(seed, stop, std::get<BlockSolver<T>>(solvers_[slot]));
+  });
+  return apply();
+}
+
+template Round Neighbourhoods::take_round<float>(BlockStop);
+template Round Neighbourhoods::take_round<double>(BlockStop);
+
+}  // namespace fastsvm
