@@ -11,10 +11,10 @@ constexpr Index kFewestRows = 3000;
 // The exponent at which values become negligible in a typical fit, and the shares of the pairs
 // above it, and of those that boxes cannot rule out, up to which skipping repays its bookkeeping.
 constexpr double kUsualReach = 14;
-const double kMostNear = knob("NEAR", 0.25), kMostKept = knob("KEPT", 0.4);
+constexpr double kMostNear = 0.25, kMostKept = 0.4;
 // What may be skipped at once, in goals. A float32 sum is mended by the audit, and a float64 one
 // has to leave the reported gap as it is.
-const double kSkippedSingle = knob("SKIP", 1e-2), kSkippedDouble = 1e-8;
+constexpr double kSkippedSingle = 1e-3, kSkippedDouble = 1e-8;
 // The relative bound holds up to this exponent. Smaller values count as if they were that large.
 constexpr double kBoundedExponent = 16, kAtBoundedExponent = 1.2e-7;
 // Float32 is used if no row's relative bound exceeds this.
@@ -32,7 +32,6 @@ std::unique_ptr<Narrow> Narrow::of(const Points<double>& points, Span<const Inde
   const PairSample sample(points.space(), points.columns(), all, all, kUsualReach);
   if (sample.near_share > kMostNear) return nullptr;
   auto narrow = std::make_unique<Narrow>(points, rows, sample.mean_square, team);
-  if (getenv("V")) printf("near %.3f kept %.3f\n", sample.near_share, narrow->kept_share());
   return narrow->kept_share() <= kMostKept ? std::move(narrow) : nullptr;
 }
 
@@ -124,7 +123,7 @@ void Narrow::accumulate(Span<const Index> targets, const Moves& moves, Sums sums
     sources.weights.insert(sources.weights.end(), {weight, std::abs(weight)});
   }
   sources.negligible =
-      std::clamp((sizeof(T) == 4 ? kSkippedSingle : kSkippedDouble) * goal_ / scale, 1e-22, 1e-3);
+      std::clamp((sizeof(T) == 4 ? kSkippedSingle : kSkippedDouble) * goal_ / scale, 1e-22, 1e-5);
   sources.assign(points_, rows_, places, tree_.cut(places), team_);
 
   const auto& kept = std::get<Targets<T>>(kept_);

@@ -4,7 +4,6 @@
 // rounding error. docs/certificate.md derives both.
 #pragma once
 
-#include <cstdio>
 #include <memory>
 #include <tuple>
 
@@ -13,11 +12,6 @@
 #include "kernel/tree.hpp"
 
 namespace fastsvm {
-
-inline double knob(const char* n, double v) {
-  const char* s = getenv(n);
-  return s ? atof(s) : v;
-}
 
 class Narrow {
  public:

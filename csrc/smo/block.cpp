@@ -79,10 +79,13 @@ void BlockSolver<T>::fill_kernel(Span<const BlockVariable> variables, const Fill
     fill(rows_, out.data());
     filled_rows_ = rows_;
   }
-  for (Index v = variables.size() - 1; v >= 0 && variables[v].stiffness >= 0; --v) {
+  for (Index v = variables.size() - 1; v >= 0 && variables[v].stiffness; --v) {
     const Index own = places_[v];
     for (Index k = 0; k < size; ++k) out[own][k] = out[k][own] = 0;
-    out[own][own] = static_cast<T>(variables[v].stiffness);
+    for (Index u = v; u < variables.size(); ++u) {
+      out[own][places_[u]] = out[places_[u]][own] =
+          static_cast<T>(variables[v].stiffness[variables[u].group]);
+    }
     clear();
   }
   largest_diagonal_ = 0;

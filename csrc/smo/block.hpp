@@ -15,9 +15,10 @@ struct BlockVariable {
   Index row;  // What the kernel knows it by.
   int group;
   double slope, beta, lower, upper;
-  // If not negative, this is a *reservoir*, which stands for the rest of the problem and frees the
-  // block from its group's equality. Its kernel values are zero, but for this on the diagonal.
-  double stiffness = -1;
+  // If not null, this is a *reservoir*, which stands for the rest of the problem and frees the
+  // block from its group's equality. Its kernel values are zero, but for these with each group's
+  // reservoir.
+  const double* stiffness = nullptr;
 };
 
 // A block ends when its gap is at most max(floor, ratio × its first gap), or after `updates`.
@@ -34,6 +35,7 @@ struct Round {
   Index active;              // The rows that followed the moves.
   double largest_diagonal;   // Of the block's kernel.
   Index neighbourhoods = 0;  // If the round took several such blocks instead.
+  bool crawled = false;      // Rounds of them have long made no progress.
 };
 
 // Holds the storage that one block after another reuses.

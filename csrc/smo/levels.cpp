@@ -8,9 +8,11 @@
 namespace fastsvm {
 namespace {
 
-// The stiffness, over the fall in level that one unit of Σβ asks for. A stiffer level finds the
-// multiplier in fewer sweeps, and jolts more with each block.
-const double kStiffness = knob("STIFF", 2);
+// Each mode's first stiffness, over the change of level that a unit of Σβ seems to ask for. A
+// stiffer level finds the multiplier in fewer sweeps, and jolts more with each block.
+constexpr double kFirstFactors[2] = {2, 0.1};
+// It falls after a sweep that turned the excess's sign, and rises after one that left most of it.
+constexpr double kFall = 0.55, kRise = 1.25, kLeastFactor = 1e-5, kMostFactor = 30;
 // With fewer free variables than this, a sample of as many others stands in for them.
 constexpr Index kFewestFree = 1000;
 
@@ -25,7 +27,8 @@ Levels::Levels(const Problem& problem, const double* beta, const double* totals,
       gradient_(gradient),
       matrix_(matrix) {
   const Extremes extremes = shard.extremes();
-  for (int group = 0; group < 2; ++group) multipliers_[group] = extremes.middle(group);
+  for (int group = 0; group < 2; ++group)
+    multipliers_[group] = extremes.middle(group), modes_[group].factor = kFirstFactors[group];
 }
 
 // Returns 1 / Σ K(i, j) for the group's free variables i, where j runs over them too. Moving them
@@ -56,15 +59,21 @@ Moves Levels::even_shares(int group, bool sampled) {
 }
 
 void Levels::next_sweep() {
+  const double levels[2] = {level(0), level(1)};
+  std::copy_n(levels, 2, multipliers_);
+  double give = 1;
   for (int group = 0; group < problem_.group_count(); ++group) {
     const Moves shares = even_shares(group, true);
-    multipliers_[group] = level(group);
-    stiffness_[group] = kStiffness / std::max(1.0, std::accumulate(shares.weights.begin(),
-                                                                   shares.weights.end(), 0.0));
+    give = std::max(give, std::accumulate(shares.weights.begin(), shares.weights.end(), 0.0));
   }
-  if (getenv("V"))
-    printf("  sweep: level %.5f excess %.4g stiff %.3g gap %.3g active %ld\n", level(0), excess_[0],
-           stiffness_[0], shard_.extremes().gap(), length(gradient_.active()));
+  for (int m = 0; m < problem_.group_count(); ++m) {
+    Mode& mode = modes_[m];
+    const double excess = excess_[0] + (m ? -1 : 1) * excess_[1];
+    if (mode.excess != 0)
+      mode.factor *= excess / mode.excess < 0 ? kFall : excess / mode.excess > 0.5 ? kRise : 1;
+    mode.factor = std::clamp(mode.factor, kLeastFactor, kMostFactor);
+    mode.excess = excess, mode.stiffness = mode.factor / give;
+  }
 }
 
 void Levels::balance() {
@@ -75,8 +84,9 @@ void Levels::balance() {
     const double total = std::accumulate(shares.weights.begin(), shares.weights.end(), 0.0);
     for (Index s = 0; s < shares.size(); ++s)
       balanced[shares.sources[s]] -= excess_[group] * (shares.weights[s] / total);
-    multipliers_[group] = level(group), excess_[group] = 0;
   }
+  const double levels[2] = {level(0), level(1)};
+  for (int k = 0; k < 2; ++k) multipliers_[k] = levels[k], excess_[k] = modes_[k].excess = 0;
   make_feasible(problem_, totals_, balanced.data());
   std::vector<Index> moved;
   for (Index v = 0; v < problem_.variables(); ++v) {

@@ -14,8 +14,14 @@ class Levels {
   Levels(const Problem& problem, const double* beta, const double* totals, Shard& shard,
          Gradient& gradient, KernelMatrix& matrix);
 
-  double level(int group) const { return multipliers_[group] + stiffness_[group] * excess_[group]; }
-  double stiffness(int group) const { return stiffness_[group]; }
+  double level(int group) const {
+    return multipliers_[group] + stiffness(group, 0) * excess_[0] +
+           stiffness(group, 1) * excess_[1];
+  }
+  // The rise of one group's level with another's Σβ.
+  double stiffness(int group, int other) const {
+    return modes_[0].stiffness + (group == other ? 1 : -1) * modes_[1].stiffness;
+  }
   void note_move(int group, double change) { excess_[group] += change; }
 
   void next_sweep();
@@ -23,6 +29,11 @@ class Levels {
   void balance();
 
  private:
+  // The sum of the groups' excesses sets the intercept, and their difference the margin.
+  struct Mode {
+    double factor, excess = 0, stiffness = 0;
+  };
+
   Moves even_shares(int group, bool sampled);
 
   const Problem problem_;
@@ -31,7 +42,8 @@ class Levels {
   Shard& shard_;
   Gradient& gradient_;
   KernelMatrix& matrix_;
-  double multipliers_[2], stiffness_[2] = {}, excess_[2] = {};
+  double multipliers_[2], excess_[2] = {};
+  Mode modes_[2];
 };
 
 }  // namespace fastsvm

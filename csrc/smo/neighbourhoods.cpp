@@ -6,15 +6,18 @@ namespace fastsvm {
 namespace {
 
 // The variables of a block, and the blocks of a round, whatever the number of threads.
-const Index kBlockSize = knob("SIZE", 768), kMostBlocks = knob("P", 16);
+constexpr Index kBlockSize = 768, kMostBlocks = 16;
 // In units of the worst violation: the least of a seed, the least of a member on a bound, and the
 // gap at which a block ends.
-const double kSeedShare = knob("SEED", 0.1), kMemberShare = knob("MEMBER", -0.1),
-             kBlockShare = knob("RATIO", 0.06);
+constexpr double kSeedShare = 0.1, kMemberShare = -0.1, kBlockShare = 0.06;
 // As exponents of the kernel: the least distance between seeds, and between members of two blocks.
-const double kSeedsApart = knob("APART", 12), kBlocksApart = knob("BUFFER", 0.5);
+constexpr double kSeedsApart = 12, kBlocksApart = 0.5;
 // Both double after a round whose blocks undid this share of one another's gain.
 constexpr double kMostOvershoot = 0.5;
+// So many sweeps that do not halve the worst violation are a crawl. One this many times worse than
+// the best, as after waking, is new work.
+constexpr Index kMostIdleSweeps = 40;
+constexpr double kAfresh = 30;
 constexpr Index kLeavesPerPiece = 32;
 
 }  // namespace
@@ -129,9 +132,12 @@ void Neighbourhoods::solve(Index seed, BlockStop stop, BlockSolver<T>& solver) {
   std::sort(block.chosen.begin(), block.chosen.end());
   for (Index v : block.chosen) block.variables.push_back(shard_.for_block(v));
   // Each block allows for the others' moving Σβ as it does.
+  double stiffness[2][2];
   for (int group = 0; group < problem_.group_count(); ++group) {
-    block.variables.push_back({seeds_[seed], group, levels_.level(group), 0, -kInfinity, kInfinity,
-                               count * levels_.stiffness(group)});
+    for (int other = 0; other < 2; ++other)
+      stiffness[group][other] = count * levels_.stiffness(group, other);
+    block.variables.push_back(
+        {seeds_[seed], group, levels_.level(group), 0, -kInfinity, kInfinity, stiffness[group]});
   }
   const auto fill = [&](Span<const Index> rows, T* const* out) { narrow_.fill(rows, out); };
   block.round = solver.solve(block.variables, fill, stop, team_.monitor());
@@ -163,20 +169,17 @@ Round Neighbourhoods::apply() {
   const double before = pull();
   gradient_.set(shard_.coefficients_of(moved));
   if (blocks_.size() > 1 && pull() < -kMostOvershoot * before) caution_ *= 2;
-  swept_ += std::max(1.0 * taken / offered, 0.01) * knob("SWEEP", 1);
-  if (getenv("VV"))
-    printf("    blocks %ld taken %ld of %ld moved %ld updates %ld worst %.3g over %.2f t %.3f\n",
-           length(blocks_), taken, offered, length(moved), round.updates, worst_, -pull() / before,
-           team_.monitor().elapsed());
-  round.moved = length(moved);
+  swept_ += std::max(1.0 * taken / offered, 0.01);
+  round.moved = length(moved), round.crawled = idle_sweeps_ >= kMostIdleSweeps;
   return round;
 }
 
 template <class T>
 Round Neighbourhoods::take_round(BlockStop stop) {
-  if (swept_ >= 1) levels_.next_sweep(), swept_ = 0, ++sweeps_;
+  if (swept_ >= 1) levels_.next_sweep(), swept_ = 0, ++idle_sweeps_;
   const auto& active = narrow_.keep<T>(gradient_.active());
   choose_seeds(active, stop);
+  if (worst_ < best_ / 2 || worst_ > kAfresh * best_) best_ = worst_, idle_sweeps_ = 0;
   deal(active);
   blocks_.resize(seeds_.size());
   // A block's gap is about its own level, which may lie anywhere within that gap of the common one.

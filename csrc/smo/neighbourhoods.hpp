@@ -22,8 +22,6 @@ class Neighbourhoods {
   Round take_round(BlockStop stop);
   // Restores the equalities, as anything but another such round needs.
   void balance() { levels_.balance(); }
-  // Sweeps over all the violators so far.
-  Index sweeps() const { return sweeps_; }
 
  private:
   struct Ranked {
@@ -62,9 +60,10 @@ class Neighbourhoods {
   std::vector<Index> seeds_;                // Their rows.
   std::vector<std::vector<Ranked>> hands_;  // For each piece of the rows and seed, by distance.
   std::vector<Block> blocks_;
-  double caution_ = 1;  // A factor on the distances between blocks.
-  double swept_ = 1;    // The share of this sweep that is done.
-  Index sweeps_ = 0;
+  double caution_ = 1;       // A factor on the distances between blocks.
+  double swept_ = 1;         // The share of this sweep that is done.
+  double best_ = kInfinity;  // The worst violation, when it last halved.
+  Index idle_sweeps_ = 0;    // Since then.
 };
 
 }  // namespace fastsvm

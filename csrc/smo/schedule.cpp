@@ -194,7 +194,8 @@ void Schedule::note_round(const Round& round) {
   if (gap() < best_gap_ / 2) restart_patience();
   updates_ += round.updates;
   ++rounds_, neighbourhoods_ += round.neighbourhoods;
-  stuck_ = round.moved == 0;
+  // What float32 sums skip can be what holds neighbourhoods back.
+  stuck_ = round.moved == 0 || (single_ && round.crawled);
   const double terms = round.largest_diagonal * norm_ + std::abs(extremes_.middle(0));
   blur_ = kResolution * terms;
   blurred_rounds_ += gap() < blur_;

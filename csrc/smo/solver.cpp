@@ -43,9 +43,6 @@ class Solver {
       action = schedule_.next(report(action));
       monitor_.report(schedule_.progress());
       if (narrow) narrow->set_goal(schedule_.goal());
-      if (getenv("V") && action != Action::kStep)
-        printf("action %d gap %.3g t %.3f\n", (int)action, schedule_.extremes().gap(),
-               monitor_.elapsed());
       switch (action) {
         case Action::kStep: step(); break;
         case Action::kWake:

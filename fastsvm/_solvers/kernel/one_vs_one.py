@@ -1,13 +1,12 @@
 """One against one: from labelled rows to the coefficients of every pair of classes."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Labels
-from fastsvm._solvers.kernel.pairs import MOST_CLASSES, PairBatch
+from fastsvm._solvers.kernel.pairs import MOST_CLASSES
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ Every kernel machine is  min ½cᵀKc − pᵀβ  subject to bounds on β and a 
 two groups. A row has one variable β or, in regression, two; its coefficient c is their sum.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
-from fastsvm._common.control import Control, Status
+from fastsvm._common.control import Control
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.frame import Frame, choose_frame, without_empty_columns
 from fastsvm._solvers.kernel.functions import KernelFunction
@@ -247,6 +247,4 @@ class KernelSolver:
         steps = read_results(results).reshape(len(leg.scales), len(problems.tols), -1)
         iterates = [Iterate(beta[:, None], *sums) for beta, *sums in zip(*out, strict=True)]
         stages = zip(map(problems.scaled, leg.scales), iterates, steps, strict=True)
-        return [
-            (stage, iterate, Outcomes.of(step)) for stage, iterate, step in stages
-        ]
+        return [(stage, iterate, Outcomes.of(step)) for stage, iterate, step in stages]

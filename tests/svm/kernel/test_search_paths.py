@@ -10,7 +10,7 @@ from support import blobs
 
 from fastsvm import SVC, SVCCV
 from fastsvm._solvers.kernel import path as _fold_path
-from fastsvm._solvers.kernel.smo import KernelSolver, Outcomes
+from fastsvm._solvers.kernel.smo import KernelSolver
 
 CS = [1e-3, 0.1, 1, 1, 3, 100]
 
