@@ -29,7 +29,8 @@ class Team {
 
   // Calls body(task, slot) for each task below `tasks`, checking the monitor before each one. No
   // two threads share a slot in one loop, and slot < threads(). A single task wakes no thread.
-  // The first exception cancels the call and is rethrown here. `body` starts no loop itself.
+  // The first exception cancels the call and is rethrown here. `body` may start only loops that
+  // ignore slots.
   template <class Body>
   void run(Index tasks, const Body& body) {
     dispatch(tasks, &call<Body>, &body, false);

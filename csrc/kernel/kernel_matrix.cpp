@@ -21,6 +21,9 @@ constexpr double kTaskCycles = 40'000;
 constexpr Index kSourcesPerCheck = 64 * kTileRows;
 // To read one row of a tile from memory.
 constexpr double kReadCycles = 16;
+// From this cost on, rows are so long that packing them as lanes takes longer than transposing a
+// tile.
+constexpr double kLongRows = 1000;
 // A column index beats tiles when more than one in this many of its points are targets.
 constexpr Index kIndexedShare = 4;
 // Reading stored rows whole beats picking from them when more than one in this many is a target.
@@ -168,7 +171,8 @@ void KernelMatrix::fill(Span<const Index> targets, Span<const Index> sources, T*
       return index->fill(copy, map_sources(sources), out, team_);
     }
   }
-  if (traits_.slow_load && traits_.symmetric && 2 * sources.size() < targets.size()) {
+  if ((traits_.slow_load || traits_.cost > kLongRows) && traits_.symmetric &&
+      2 * sources.size() < targets.size()) {
     return fill_transposed(targets, sources, out);
   }
   const auto all = map_sources(sources);
@@ -207,7 +211,8 @@ void KernelMatrix::fill_transposed(Span<const Index> targets, Span<const Index> 
   const auto all = map_sources(targets);
   const Index pieces = ceil_div(all.size(), kSourcesPerCheck);
   const Index piece = round_up(ceil_div(all.size(), pieces), kTileRows);
-  const Index loads = ceil_div(sources.size(), kTileLanes), width = ceil_div(sources.size(), loads);
+  const Index loads = ceil_div(sources.size(), kTileLanes);
+  const Index width = traits_.slow_load ? ceil_div(sources.size(), loads) : kTileLanes;
   team_.run(ceil_div(sources.size(), width) * pieces, [&](Index task, int slot) {
     const Index s = task / pieces * width, first = task % pieces * piece;
     const auto lanes = sources.slice(s, width);
@@ -215,6 +220,10 @@ void KernelMatrix::fill_transposed(Span<const Index> targets, Span<const Index> 
     Tile<T> tile;
     for (Index t = first; t < std::min(first + piece, all.size()); t += kTileRows) {
       const auto some = all.slice(t, kTileRows);
+      for (Index lane = 0; lane < lanes.size(); ++lane) {
+        __builtin_prefetch(out[s + lane] + t + kTileRows / 2, 1),
+            __builtin_prefetch(out[s + lane] + t + kTileRows - 1, 1);
+      }
       tiler.compute(some, tile.rows);
       for (Index lane = 0; lane < lanes.size(); ++lane) {
         for (Index r = 0; r < some.size(); ++r) out[s + lane][t + r] = tile.rows[r][lane];

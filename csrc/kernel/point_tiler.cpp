@@ -13,7 +13,9 @@ PointTiler<T>::PointTiler(const Points<T>& targets, const Points<T>& sources)
       sources_(sources),
       space_(targets.space()),
       ops_(simd::tile_ops(T())),
-      link_(space_.link<T>()) {}
+      link_(space_.link<T>()) {
+  std::fill_n(pairings_.values, kTileRows * kTileLanes, T(0));
+}
 
 template <class T>
 void PointTiler<T>::load(Span<const Index> targets) {

@@ -34,7 +34,7 @@ class PointTiler final : public Tiler<T> {
   Index loaded_[kTileLanes];
   alignas(64) T bias_[kTileLanes];
   T least_bias_ = 0;
-  Tile<T> pairings_;
+  Tile<T> pairings_;  // Lanes that a pairing skips keep old values, or their first zeros.
   Buffer<T> panel_;
   Scatter<T> scatter_;
   simd::SparsePanel<T> sparse_panel_{};

@@ -75,28 +75,27 @@ FASTSVM_INLINE Vec<T> add_pairing(Vec<T> sum, Vec<T> x, Vec<T> z) {
   return sum + min(max((Vec<T>)((Mask<T>)z ^ sign), Vec<T>{}), abs<T>(x));
 }
 
-// Adds features [first, last) of kRows sources against one strip to the tile.
-template <class T, Pairing kPairing, int kRows>
+// Adds features [first, last) of kRows sources against kVectors of a strip to the tile.
+template <class T, Pairing kPairing, int kRows, int kVectors>
 FASTSVM_INLINE void pair_strip(const T* const* sources, const T* strip, Index first, Index last,
                                T* tile) {
-  Vec<T> sums[kRows][kStripVectors] = {};
+  Vec<T> sums[kRows][kVectors] = {};
   Index k = first;
   do {
-    Vec<T> z[kStripVectors];
+    Vec<T> z[kVectors];
     FASTSVM_UNROLL
-    for (int v = 0; v < kStripVectors; ++v) z[v] = load(strip + k * kStrip<T> + v * kLanes<T>);
+    for (int v = 0; v < kVectors; ++v) z[v] = load(strip + k * kStrip<T> + v * kLanes<T>);
     FASTSVM_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const Vec<T> x = splat(sources[r][k]);
       FASTSVM_UNROLL
-      for (int v = 0; v < kStripVectors; ++v)
-        sums[r][v] = add_pairing<T, kPairing>(sums[r][v], x, z[v]);
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = add_pairing<T, kPairing>(sums[r][v], x, z[v]);
     }
   } while (++k < last);
   FASTSVM_UNROLL
   for (int r = 0; r < kRows; ++r) {
     FASTSVM_UNROLL
-    for (int v = 0; v < kStripVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       T* to = tile + r * kTileLanes + v * kLanes<T>;
       store(to, first ? sums[r][v] + load(to) : sums[r][v]);
     }
@@ -110,15 +109,25 @@ __attribute__((noinline)) void pair_strips(const T* const* sources, const T* pan
   for (int r = 0; r < kRows; ++r) rows[r] = sources[r];
   for (Index first = 0; first < depth; first += kDepthBlock) {
     const Index last = depth - first < kDepthBlock ? depth : first + kDepthBlock;
+    // Long rows come from memory, and the next ones most likely follow these.
+    for (int r = 0; r < kRows && depth > kDepthBlock; ++r) {
+      for (Index k = first; k < last; k += 64 / sizeof(T))
+        __builtin_prefetch(rows[r] + kRows * depth + k, 0, 2);
+    }
     for (int lane = 0; lane < lanes; lane += kStrip<T>) {
-      pair_strip<T, kPairing, kRows>(rows, panel + lane * depth, first, last, tile + lane);
+      const T* const strip = panel + lane * depth;
+      if (lanes - lane > kStrip<T> / 2) {
+        pair_strip<T, kPairing, kRows, kStripVectors>(rows, strip, first, last, tile + lane);
+      } else {
+        pair_strip<T, kPairing, kRows, kStripVectors / 2>(rows, strip, first, last, tile + lane);
+      }
     }
   }
 }
 
 template <class T, Pairing kPairing>
 void pair_dense_as(const T* const* sources, const T* panel, Index depth, Extent extent, T* tile) {
-  const int lanes = whole_steps<T>(extent.lanes);
+  const int lanes = extent.lanes;
   for (int r = 0; r < extent.rows; r += kStripRows) {
     const int left = extent.rows - r;
     const auto pair = left > 4   ? pair_strips<T, kPairing, kStripRows>

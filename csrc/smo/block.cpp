@@ -13,8 +13,8 @@ namespace {
 constexpr Index kUpdatesPerRun = 2;
 // Newton's method runs once pair updates have cost this many of its factorisations, and may then
 // take this many times what they cost. That bounds the loss where it does not help.
-constexpr double kNewtonWait = 1;
-constexpr double kNewtonBudget = 10;
+constexpr double kNewtonWait = 0.7;
+constexpr double kNewtonBudget = 15;
 
 }  // namespace
 
@@ -115,7 +115,8 @@ void BlockSolver<T>::settle(BlockStop stop) {
 
 template <class T>
 Round BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop,
-                            Monitor& monitor) {
+                            Team& team) {
+  Monitor& monitor = team.monitor();
   if (!arrange(variables)) return {0, 0, 0, 0, largest_diagonal_};
   fill_kernel(variables, fill);
   // A block whose own gap is already below the floor still makes progress.
@@ -131,7 +132,7 @@ Round BlockSolver<T>::solve(Span<BlockVariable> variables, const Fill& fill, Blo
     monitor.check();
     credit += update_cycles * static_cast<double>(run.updates);
     if (credit < kNewtonWait * newton_.prepare(state_)) continue;
-    newton_.descend(state_, kNewtonBudget * credit, monitor);
+    newton_.descend(state_, kNewtonBudget * credit, team);
     credit = 0;
   }
   settle(stop);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/buffer.hpp"
-#include "base/monitor.hpp"
+#include "base/team.hpp"
 #include "simd/block_ops.hpp"
 #include "smo/face_newton.hpp"
 
@@ -48,7 +48,7 @@ class BlockSolver {
 
   // Moves the variables' beta. Reservoirs come last. The caller completes the counts of variables
   // and rows.
-  Round solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Monitor& monitor);
+  Round solve(Span<BlockVariable> variables, const Fill& fill, BlockStop stop, Team& team);
 
   // A block on the same rows as the last one reuses its kernel values, unless this comes between.
   void clear() { filled_rows_.clear(); }

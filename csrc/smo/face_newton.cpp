@@ -14,7 +14,7 @@ namespace {
 template <class T>
 constexpr double kRidge = sizeof(T) == 4 ? 3e-7 : 1e-13;
 
-double factor_cycles(double size) { return size * size * (size / 24 + 20) + 2000; }
+double factor_cycles(double size) { return size * size * (size / 30 + 14) + 2000; }
 double step_cycles(double size, double normals) { return size * (size / 4 + normals + 40); }
 
 }  // namespace
@@ -29,21 +29,20 @@ double FaceNewton<T>::prepare(const simd::BlockState<T>& block) {
 }
 
 template <class T>
-bool FaceNewton<T>::factorise(const simd::BlockState<T>& block) {
-  const Index size = length(free_), stride = round_up(size, 16) + 8;
-  storage_.reserve(size * stride);
-  factor_ = {storage_.data(), size, stride};
+bool FaceNewton<T>::factorise(const simd::BlockState<T>& block, Team& team) {
+  const Index size = length(free_);
+  factor_.reset(size);
   double least = kInfinity;  // Stands in for a diagonal of zero.
   for (Index k : free_)
     least = block.diagonal[k] > 0 ? std::min<double>(least, block.diagonal[k]) : least;
   const double ridge = kRidge<T> * std::sqrt(static_cast<double>(size));
   for (Index i = 0; i < size; ++i) {
     const T* from = block.kernel + free_[i] * block.stride;
-    double* to = factor_.values + i * stride;
+    double* to = factor_[i];
     for (Index j = 0; j <= i; ++j) to[j] = from[free_[j]];
     to[i] += ridge * std::max(to[i], least);
   }
-  return least < kInfinity && simd::ops().factor.factor(factor_);
+  return least < kInfinity && factor_.eliminate(team);
 }
 
 // Makes the rest of the step orthogonal to this vector over the free variables.
@@ -51,7 +50,7 @@ template <class T>
 void FaceNewton<T>::constrain(std::vector<double> normal) {
   const auto& ops = simd::ops().factor;
   const Index size = length(normal);
-  ops.solve_lower(factor_, normal.data());
+  factor_.solve_lower(normal.data());
   // Twice, as one pass of Gram–Schmidt loses orthogonality on a singular face.
   for (int pass = 0; pass < 2; ++pass) {
     for (const auto& unit : normals_) ops.project_out(unit.data(), size, normal.data());
@@ -99,17 +98,17 @@ void FaceNewton<T>::commit(const simd::BlockState<T>& block) const {
 }
 
 template <class T>
-void FaceNewton<T>::descend(const simd::BlockState<T>& block, double budget, Monitor& monitor) {
+void FaceNewton<T>::descend(const simd::BlockState<T>& block, double budget, Team& team) {
   const Index size = length(free_);
   double spent = factor_cycles(static_cast<double>(size));
-  if (!factorise(block)) return;
+  if (!factorise(block, team)) return;
   beta_.clear(), step_.clear(), normals_.clear();
   pinned_.assign(size, false);
   for (Index k : free_) {
     beta_.push_back(block.beta[k]);
     step_.push_back(block.slope[k] * block.unit);
   }
-  simd::ops().factor.solve_lower(factor_, step_.data());
+  factor_.solve_lower(step_.data());
   for (int group = 0; group < 2; ++group) {
     std::vector<double> members;
     for (Index k : free_) members.push_back((k >= block.ends[0]) == group);
@@ -117,9 +116,9 @@ void FaceNewton<T>::descend(const simd::BlockState<T>& block, double budget, Mon
   }
 
   while (length(normals_) < size) {
-    monitor.check();
+    team.monitor().check();
     std::vector<double> direction = step_;
-    simd::ops().factor.solve_upper(factor_, direction.data());
+    factor_.solve_upper(direction.data());
     balance(block, direction);
     const auto bound = [&](Index i) {
       return (direction[i] > 0 ? block.upper : block.lower)[free_[i]];

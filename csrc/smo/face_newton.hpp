@@ -8,10 +8,8 @@
 
 #include <vector>
 
-#include "base/buffer.hpp"
-#include "base/monitor.hpp"
+#include "algebra/square.hpp"
 #include "simd/block_ops.hpp"
-#include "simd/factor_ops.hpp"
 
 namespace fastsvm {
 
@@ -23,10 +21,10 @@ class FaceNewton {
 
   // Moves the block's beta and slope if that lowers the objective, taking about `budget` cycles at
   // the most.
-  void descend(const simd::BlockState<T>& block, double budget, Monitor& monitor);
+  void descend(const simd::BlockState<T>& block, double budget, Team& team);
 
  private:
-  bool factorise(const simd::BlockState<T>& block);
+  bool factorise(const simd::BlockState<T>& block, Team& team);
   void constrain(std::vector<double> normal);
   void balance(const simd::BlockState<T>& block, std::vector<double>& direction) const;
   void commit(const simd::BlockState<T>& block) const;
@@ -34,8 +32,7 @@ class FaceNewton {
   std::vector<Index> free_;  // Places in the block.
   std::vector<double> beta_;
   std::vector<bool> pinned_;
-  Buffer<double> storage_;
-  simd::Triangle factor_{};
+  Square factor_;
   // In the variables that make the Hessian the identity: the rest of the step, and an orthonormal
   // basis of the constraints' normals.
   std::vector<double> step_;

@@ -195,33 +195,40 @@ template <class T>
 void Gradient::fill_block(Span<const Index> rows, T* const* out) {
   const Kernel::Traits& traits = kernel_.traits();
   if (!caches_ || !traits.costly() || !traits.symmetric) return kernel_.fill<T>(rows, rows, out);
-  // Reading each cached row in order lets the hardware prefetch it.
-  std::vector<std::pair<Index, Index>> places;
-  std::vector<Index> cached, missing, missing_rows;
+  // Each value is a trip to memory, so it is read from one of its two rows only, and in order.
+  std::vector<std::pair<Index, Index>> cached,
+      missing;  // The position, and the place in the block.
+  for (Index k = 0; k < rows.size(); ++k)
+    (cache_.find<T>(rows[k]) ? cached : missing).emplace_back(position_[rows[k]], k);
+  std::sort(cached.begin(), cached.end());
+  std::vector<Index> missing_rows;
   std::vector<T*> missing_out;
-  for (Index k = 0; k < rows.size(); ++k) {
-    places.emplace_back(position_[rows[k]], k);
-    (cache_.find<T>(rows[k]) ? cached : missing).push_back(k);
-  }
-  std::sort(places.begin(), places.end());
-  for (Index k : missing) {
-    missing_rows.push_back(rows[k]);
-    missing_out.push_back(out[k]);
-  }
+  for (const auto& [position, k] : missing)
+    missing_rows.push_back(rows[k]), missing_out.push_back(out[k]);
   constexpr Index kRowsPerTask = 32;
-  kernel_.team().run_ranges(length(cached), kRowsPerTask, [&](Index first, Index last, int) {
-    for (Index s : Span<const Index>(cached).slice(first, last - first)) {
-      const T* row = cache_.find<T>(rows[s]);
-      for (const auto& [position, t] : places) out[s][t] = row[position];
+  kernel_.team().run_ranges(length(cached), kRowsPerTask, [&](Index c, Index last, int) {
+    for (; c < last; ++c) {
+      const Index s = cached[c].second;
+      const T *row = cache_.find<T>(rows[s]),
+              *next = cache_.find<T>(rows[cached[std::min(c + 1, last - 1)].second]);
+      const auto read = [&](auto place) {
+        __builtin_prefetch(next + place.first, 0, 2), out[s][place.second] = row[place.first];
+      };
+      std::for_each(cached.begin() + c, cached.end(), read);
+      std::for_each(missing.begin(), missing.end(), read);
     }
   });
   // Only the values among the missing rows are new. They land at the front of their rows, and are
   // spread from the back, so none is overwritten; the others follow by symmetry.
   kernel_.fill<T>(missing_rows, missing_rows, missing_out.data());
-  kernel_.team().run_ranges(length(missing), kRowsPerTask, [&](Index first, Index last, int) {
-    for (Index s : Span<const Index>(missing).slice(first, last - first)) {
-      for (Index k = length(missing) - 1; k >= 0; --k) out[s][missing[k]] = out[s][k];
-      for (Index t : cached) out[s][t] = out[t][s];
+  kernel_.team().run_ranges(rows.size(), kRowsPerTask, [&](Index first, Index last, int) {
+    for (Index c = first; c < last; ++c) {
+      const bool fresh = c >= length(cached);
+      const Index s = fresh ? missing[c - length(cached)].second : cached[c].second;
+      for (Index k = length(missing) - 1; fresh && k >= 0; --k)
+        out[s][missing[k].second] = out[s][k];
+      for (Index k = 0; k < std::min(c, length(cached)); ++k)
+        out[s][cached[k].second] = out[cached[k].second][s];
     }
   });
 }

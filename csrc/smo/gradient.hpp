@@ -23,6 +23,7 @@ class Gradient {
   Gradient(KernelMatrix& kernel, RowCache& cache, Sums sums, Index rows,
            std::vector<double> coefficients, Reuse reuse = Reuse::kNothing);
 
+  Team& team() { return kernel_.team(); }
   Sums sums() const { return sums_; }
   const double* values() const { return sums_.value; }
   const double* errors() const { return sums_.error; }

@@ -140,7 +140,7 @@ void Neighbourhoods::solve(Index seed, BlockStop stop, BlockSolver<T>& solver) {
         {seeds_[seed], group, levels_.level(group), 0, -kInfinity, kInfinity, stiffness[group]});
   }
   const auto fill = [&](Span<const Index> rows, T* const* out) { narrow_.fill(rows, out); };
-  block.round = solver.solve(block.variables, fill, stop, team_.monitor());
+  block.round = solver.solve(block.variables, fill, stop, team_);
 }
 
 Round Neighbourhoods::apply() {
@@ -156,6 +156,7 @@ Round Neighbourhoods::apply() {
       sum += changes[k] * (shard_.slope(moved[k]) - levels[problem_.group(moved[k])]);
     return sum;
   };
+  moved.reserve(length(blocks_) * kBlockSize), changes.reserve(moved.capacity());
   for (const Block& block : blocks_) {
     round.updates += block.round.updates, taken += length(block.chosen);
     for (Index k = 0; k < length(block.chosen); ++k) {

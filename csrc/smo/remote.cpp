@@ -103,7 +103,7 @@ void Coordinator::solve(BlockArrays arrays, Index active) {
   KernelMatrix& matrix = workspace_.matrix;
   const auto fill = [&](Span<const Index> rows, auto* const* out) { matrix.fill(rows, rows, out); };
   const auto by = [&](auto& solver) {
-    return solver.solve(block, fill, schedule_.block_stop(), matrix.team().monitor());
+    return solver.solve(block, fill, schedule_.block_stop(), matrix.team());
   };
   Round round = schedule_.single() ? by(workspace_.single_block) : by(workspace_.double_block);
   for (Index k = 0; k < size; ++k) {

@@ -152,22 +152,31 @@ std::vector<Index> Shard::contenders(const Extremes& extremes) const {
 
 void Shard::shrink(const Extremes& extremes) {
   const Contest contest(extremes);
-  const Index active = length(gradient_.active());
-  positions_.resize(active + 1);
-  Index* const positions = positions_.data();
-  const Index last_side = problem_.sides - 1;
-  Index position = 0, kept = 0;
-  bool needed = false;
-  for_each_active([&](Index v, int group, double up, double down) {
-    needed |= contest.admits(group, up, down);
-    if ((v & last_side) != last_side) return;
-    positions[kept] = position++;
-    kept += needed;
-    needed = false;
-  });
-  if (static_cast<double>(active - kept) > kLeastParkedShare * static_cast<double>(active)) {
-    gradient_.retain({positions, kept});
+  const Index active = length(active_), last_side = problem_.sides - 1;
+  positions_.resize(active);
+  // Each piece lists the positions that it keeps, from its own start on.
+  const auto scan = [&](Span<const Index> rows) {
+    Index position = rows.data() - active_.data(), kept = 0;
+    Index* const positions = positions_.data() + position;
+    bool needed = false;
+    for_each_in(rows, [&](Index v, int group, double up, double down) {
+      needed |= contest.admits(group, up, down);
+      if ((v & last_side) != last_side) return;
+      positions[kept] = position++;
+      kept += needed;
+      needed = false;
+    });
+    return Span<Index>(positions, kept);
+  };
+  std::vector<Span<Index>> pieces;
+  Index kept = 0;
+  scan_pieces(scan, [&](Span<Index> piece) { pieces.push_back(piece), kept += piece.size(); });
+  if (static_cast<double>(active - kept) <= kLeastParkedShare * static_cast<double>(active)) return;
+  kept = 0;
+  for (Span<Index> piece : pieces) {
+    for (Index position : piece) positions_[kept++] = position;
   }
+  gradient_.retain({positions_.data(), kept});
 }
 
 void Shard::refresh(const Extremes& certain, bool support) {

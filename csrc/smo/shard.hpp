@@ -14,7 +14,8 @@ class Shard : public Slopes {
  public:
   // The shard's rows are the gradient's targets.
   Shard(const Problem& problem, double* beta, Gradient& gradient)
-      : Slopes(problem, beta, gradient.sums(), gradient.active()), gradient_(gradient) {}
+      : Slopes(problem, beta, gradient.sums(), gradient.active(), gradient.team()),
+        gradient_(gradient) {}
 
   // Appends active violators to `chosen`, which holds free variables, until it has about `size` or
   // none is left. The worst at both ends of each group are always among them.

@@ -25,11 +25,13 @@ bool Totals::balanced(const double* wanted) const {
          std::abs(second_sum - wanted[1]) <= kRounding * std::abs(wanted[1]);
 }
 
-Slopes::Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active)
+Slopes::Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active,
+               Team& team)
     : problem_(problem),
       beta_(beta),
       sums_(sums),
       active_(active),
+      team_(team),
       rise_(problem.variables()),
       fall_(problem.variables()) {
   for (Index v = 0; v < problem.variables(); ++v) set(v, beta[v]);
@@ -41,25 +43,34 @@ void Slopes::set(Index variable, double value) {
   fall_[variable] = value > problem_.lower[variable] ? problem_.linear[variable] : kInfinity;
 }
 
-Extremes Slopes::extremes() const {
-  Extremes found;
-  for_each_active([&](Index, int group, double up, double down) {
-    found.top[group] = std::max(found.top[group], up);
-    found.bottom[group] = std::min(found.bottom[group], down);
+// Moves each slope outwards by this many times its error bound.
+template <int kErrors>
+Extremes Slopes::shifted_extremes() const {
+  const auto scan = [&](Span<const Index> rows) {
+    Extremes found;
+    for_each_in(rows, [&](Index v, int group, double up, double down) {
+      if constexpr (kErrors != 0) {
+        const double shift = kErrors * sums_.error[problem_.row(v)];
+        up += shift, down -= shift;
+      }
+      found.top[group] = std::max(found.top[group], up);
+      found.bottom[group] = std::min(found.bottom[group], down);
+    });
+    return found;
+  };
+  Extremes all;
+  scan_pieces(scan, [&](const Extremes& found) {
+    for (int group = 0; group < 2; ++group) {
+      all.top[group] = std::max(all.top[group], found.top[group]);
+      all.bottom[group] = std::min(all.bottom[group], found.bottom[group]);
+    }
   });
-  return found;
+  return all;
 }
 
-// Moves each slope outwards by this many times its error bound.
-Extremes Slopes::shifted_extremes(double errors) const {
-  Extremes found;
-  for_each_active([&](Index v, int group, double up, double down) {
-    const double shift = errors * sums_.error[problem_.row(v)];
-    found.top[group] = std::max(found.top[group], up + shift);
-    found.bottom[group] = std::min(found.bottom[group], down - shift);
-  });
-  return found;
-}
+Extremes Slopes::extremes() const { return shifted_extremes<0>(); }
+Extremes Slopes::certain_extremes() const { return shifted_extremes<-1>(); }
+Extremes Slopes::possible_extremes() const { return shifted_extremes<+1>(); }
 
 Totals Slopes::totals() const {
   Totals sums;

@@ -32,7 +32,8 @@ struct Totals {
 class Slopes {
  public:
   // It keeps `beta` up to date, and scans the ascending rows that are `active` at the time.
-  Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active);
+  Slopes(const Problem& problem, double* beta, Sums sums, const std::vector<Index>& active,
+         Team& team);
 
   double slope(Index variable) const {
     return problem_.linear[variable] - sums_.value[problem_.row(variable)];
@@ -64,37 +65,46 @@ class Slopes {
   Extremes extremes() const;
 
   // The extremes that are certain whatever the rounding errors: the true ones lie beyond.
-  Extremes certain_extremes() const { return shifted_extremes(-1); }
+  Extremes certain_extremes() const;
   // The extremes that rounding errors leave possible: the true ones lie within.
-  Extremes possible_extremes() const { return shifted_extremes(+1); }
+  Extremes possible_extremes() const;
 
   // Throws invalid_argument if the gradient has overflowed.
   Totals totals() const;
 
  protected:
   template <class Visit>
-  void for_each_active(Visit&& visit) const;
+  void for_each_active(Visit&& visit) const {
+    for_each_in(active_, visit);
+  }
+  template <class Visit>
+  void for_each_in(Span<const Index> rows, Visit&& visit) const;
+  // Calls merge(scan(rows)) for pieces of the active rows, in order. The scans run on threads.
+  template <class Scan, class Merge>
+  void scan_pieces(const Scan& scan, const Merge& merge) const;
 
   const Problem problem_;
   double* const beta_;
   const Sums sums_;
   const std::vector<Index>& active_;
+  Team& team_;
   // p where the variable can rise (fall), and otherwise the infinity that no search picks.
   std::vector<double> rise_, fall_;
 
  private:
-  Extremes shifted_extremes(double errors) const;
+  template <int kErrors>
+  Extremes shifted_extremes() const;
 };
 
 // Calls visit(variable, group, slope if it can rise, slope if it can fall).
 template <class Visit>
-void Slopes::for_each_active(Visit&& visit) const {
+void Slopes::for_each_in(Span<const Index> rows, Visit&& visit) const {
   const double *values = sums_.value, *rise = rise_.data(), *fall = fall_.data();
   if (problem_.sides == 1 && !problem_.groups) {
-    for (Index i : active_) visit(i, 0, rise[i] - values[i], fall[i] - values[i]);
+    for (Index i : rows) visit(i, 0, rise[i] - values[i], fall[i] - values[i]);
     return;
   }
-  for (Index i : active_) {
+  for (Index i : rows) {
     for (Index v = i * problem_.sides; v < (i + 1) * problem_.sides; ++v) {
       if (problem_.group(v)) {
         visit(v, 1, rise[v] - values[i], fall[v] - values[i]);
@@ -103,6 +113,16 @@ void Slopes::for_each_active(Visit&& visit) const {
       }
     }
   }
+}
+
+template <class Scan, class Merge>
+void Slopes::scan_pieces(const Scan& scan, const Merge& merge) const {
+  constexpr Index kPiece = 4096;  // Takes several times as long as handing it to a thread.
+  const Span<const Index> rows = active_;
+  if (rows.size() < 2 * kPiece) return merge(scan(rows));
+  std::vector<decltype(scan(rows))> found(ceil_div(rows.size(), kPiece));
+  team_.run(length(found), [&](Index k, int) { found[k] = scan(rows.slice(k * kPiece, kPiece)); });
+  std::for_each(found.begin(), found.end(), merge);
 }
 
 }  // namespace fastsvm

@@ -24,7 +24,7 @@ Outcome SmallSolver::run(const Problem& problem, double* beta, Sums sums, SmoOpt
   traits.has_single = false;
   options.reuse = Reuse::kBlock;
   Schedule schedule(options, traits, problem.variables());
-  Slopes slopes(problem, beta, sums, rows_);
+  Slopes slopes(problem, beta, sums, rows_, kernel_.team());
   Report report = evaluate(slopes, sums);
   for (Action action; (action = schedule.next(report)) != Action::kStop;) {
     if (action != Action::kStep) continue;
@@ -65,7 +65,7 @@ Round SmallSolver::take_round(const Problem& problem, const double* beta, Slopes
       for (Index t = 0; t < rows.size(); ++t) out[s][t] = values_[rows[s]][rows[t]];
     }
   };
-  Round round = block_.solve(variables_, fill, stop, kernel_.team().monitor());
+  Round round = block_.solve(variables_, fill, stop, kernel_.team());
   for (Index v = 0; v < problem.variables(); ++v) {
     round.moved += variables_[v].beta != beta[v];
     slopes.set(v, variables_[v].beta);

@@ -156,7 +156,8 @@ class Solver {
     const auto fill = [&](Span<const Index> rows, T* const* out) {
       gradient_.fill_block<T>(rows, out);
     };
-    Round round = solver.solve(block_, fill, schedule_.block_stop(whole_), monitor_);
+    Round round =
+        solver.solve(block_, fill, schedule_.block_stop(whole_), workspace_.matrix.team());
     apply_block(solver, round);
     return round;
   }

@@ -37,7 +37,7 @@ class Frame:
         """Return (x − centre) · centre for each row."""
         if sp.issparse(X):
             return np.einsum("ij,j->i", X[:, self.columns].toarray() - self.shift, self.shift)
-        centre, blocks = self.centre(X.shape[1]), row_blocks(*X.shape, 1 << 15)
+        centre, blocks = self.centre(X.shape[1]), row_blocks(len(X), X.shape[1], 1 << 15)
         return np.concatenate([[], *(np.einsum("ij,j->i", X[b] - centre, centre) for b in blocks)])
 
     def is_far(self) -> bool:
