@@ -135,7 +135,7 @@ def whiten_rows(rows: Floats, groups: Indices, weights: Floats, tol: float) -> l
 def squared_distances(X: Floats, means: Floats, bases: Floats) -> Floats:
     """Return each row's squared Mahalanobis distance from each class, given `full_rank_basis`."""
     (n, d), distances = X.shape, np.empty((len(X), len(means)))
-    if n * bases.size <= 2 * MOST_IN_CORE:
+    if n * bases.size <= 8 * MOST_IN_CORE:  # Half of it is zeros, and each class may have to wait.
         solvers.gaussian_distances(X, means, bases, distances)
         return distances
     for rows in row_blocks(n, d):

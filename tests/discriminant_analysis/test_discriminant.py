@@ -148,7 +148,7 @@ def test_qda_scores_a_batch_of_any_size_by_its_formula(n, d, monkeypatch):
         _covariance.linalg.blas, "dtrmm", lambda *a, **k: in_blas.append(1) or trmm(*a, **k)
     )
     deltas = model.decision_function(X[:n])
-    assert bool(in_blas) == ((n, d) == (600, 170))
+    assert bool(in_blas) == ((n, d) == (2400, 170))
     for k, S in enumerate(model.covariance_):
         centred = X[:n] - model.means_[k]
         distances = np.sum(centred @ np.linalg.inv(S) * centred, axis=1)
