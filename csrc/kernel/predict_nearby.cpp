@@ -11,9 +11,9 @@ namespace {
 
 // With fewer rows or support vectors, ordering them takes longer than the values that it saves.
 constexpr Index kFewestRows = 1000, kFewestVectors = 2000;
-// A term below this share of the largest coefficient is lost in the rounding of a sum that has it.
-// It is skipped, as values are from about the exponent kReach on.
-constexpr double kNegligible = 1e-17, kReach = 40;
+// A term below this share of a coefficient is lost in the rounding of a sum that has both. It is
+// skipped, as values are from about the exponent kReach on.
+constexpr double kNegligible = 1e-16, kReach = 40;
 // Float64 values of up to this share of the pairs cost less than float32 ones of all.
 constexpr double kMostNear = 0.12;
 // Rows ordered at once, which bounds their copy, and leaves that share a look at the sources'
@@ -36,13 +36,32 @@ PairSample::Rows rows_of(const Matrix& X) {
           }};
 }
 
+// The least of the outputs' lowest deciles. Weights can make a few coefficients, or one pair's,
+// dwarf the others, and most rows are out of their reach.
+double small_coefficient(const KernelModel& model, Span<const Index> rows) {
+  double least = 1e200;
+  std::vector<double> sizes;
+  for (Index o = 0; o < model.outputs(); ++o, sizes.clear()) {
+    for (Index row : rows) {
+      const double size = std::abs(model.coefficients[o * model.support.rows + row]);
+      if (size > 0) sizes.push_back(size);
+    }
+    if (sizes.empty()) continue;
+    const auto decile = sizes.begin() + length(sizes) / 10;
+    std::nth_element(sizes.begin(), decile, sizes.end());
+    least = std::min(least, *decile);
+  }
+  return std::max(least, 1e-300);
+}
+
 Sources<double> sources_of(const KernelModel& model, Index group, const Points<double>& support,
-                           double largest, Team& team) {
+                           Team& team) {
   const std::vector<Index> rows = range(model.starts[group], model.starts[group + 1]),
                            places = range(0, length(rows));
   const Tree tree(support, rows, team);
   Sources<double> sources;
-  sources.outputs = static_cast<int>(model.outputs()), sources.negligible = kNegligible * largest;
+  sources.outputs = static_cast<int>(model.outputs());
+  sources.negligible = kNegligible * small_coefficient(model, rows);
   std::vector<Index> ordered;
   for (Index position : tree.order()) {
     ordered.push_back(rows[position]);
@@ -108,12 +127,9 @@ bool predict_nearby(const KernelModel& model, const Matrix& X, Answers answers, 
   Points<double> support(model.space), points(model.space);
   support.assign(model.support, range(0, count), &team);
   if (!support.all_fit()) return false;
-  double largest = 1e-200;
-  for (Index k = 0; k < count * model.outputs(); ++k)
-    largest = std::max(largest, std::abs(model.coefficients[k]));
   std::vector<Sources<double>> groups;
   for (Index group = 0; group < model.groups; ++group)
-    groups.push_back(sources_of(model, group, support, largest, team));
+    groups.push_back(sources_of(model, group, support, team));
   for (Index first = 0; first < X.rows; first += kRowsAtOnce) {
     points.assign(X, range(first, std::min(first + kRowsAtOnce, X.rows)), &team);
     if (!points.all_fit()) return false;
