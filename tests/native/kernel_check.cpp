@@ -16,11 +16,12 @@ constexpr const char* kKernelNames[] = {"linear", "poly", "rbf", "sigmoid", "lap
 
 // A table, a kernel function and the plainly computed matrix of its values.
 struct Case {
-  Case(const Table& data, KernelKind kind, bool sparse) : table(data), all(data.rows) {
+  Case(const Table& data, KernelKind kind, bool sparse, double gamma = 0.4)
+      : table(data), all(data.rows) {
     subject = std::string(kKernelNames[static_cast<int>(kind)]) + (sparse ? ", sparse, " : ", ") +
               std::to_string(table.rows) + " x " + std::to_string(table.cols);
     std::iota(all.begin(), all.end(), 0);
-    space.kind = kind, space.gamma = 0.4, space.coef0 = 0.3, space.degree = 3;
+    space.kind = kind, space.gamma = gamma, space.coef0 = 0.3, space.degree = 3;
     space.sparse = sparse;
     if (space.by_distance()) space.shifted = {table.cols - 1}, space.shift = {0.125};
     for (double x : table.values) space.typical.norm += space.norm_term(x) / table.rows;
@@ -38,6 +39,7 @@ struct Case {
   std::vector<Index> all;
   Space space;
   Reals gram;
+  bool narrow = false;
 
  private:
   double of(Index i, Index j) const {
@@ -78,7 +80,10 @@ class Machines {
     options.cache_bytes = cache_bytes;
     std::vector<Outcome> outcomes(count());
     solve_batch(kernel, start.batch, options, limits, outcomes.data());
-    for (Index k = 0; k < count(); ++k) verify(k, start.beta.data(), outcomes[k]);
+    for (Index k = 0; k < count(); ++k) {
+      verify(k, start.beta.data(), outcomes[k]);
+      require((outcomes[k].neighbourhoods > 0) == case_.narrow, "only a narrow kernel skips");
+    }
     return start.beta;
   }
 
@@ -193,7 +198,7 @@ void check_prediction(const Case& on) {
     int votes[3] = {};
     for (int p = 0; p < 3; ++p) {
       require(close(decisions[3 * i + p], expected[3 * i + p]), "tiled decisions are right");
-      require(i >= few.rows || close(direct[3 * i + p], expected[3 * i + p]), "direct ones too");
+      require(i >= few.size() || close(direct[3 * i + p], expected[3 * i + p]), "direct ones too");
       ++votes[pairs[p][expected[3 * i + p] <= 0]];
     }
     require(winners[i] == std::max_element(votes, votes + 3) - votes, "winners follow the votes");
@@ -237,6 +242,18 @@ void check_threads(const Table& table, bool sparse) {
   check_prediction(on);
 }
 
+// Enough rows for neighbourhoods, which sixteen threads solve side by side.
+void check_narrow(const Table& table, KernelKind kind, double gamma, int sides) {
+  const Limits many{16, 16};
+  Case on(table, kind, false, gamma);
+  on.narrow = true;
+  const auto kernel = feature_kernel(on.space, on.matrix(), on.all, many);
+  const Machines machines(on, 1, 1e-4, sides);
+  require(machines.solve(*kernel, many) == machines.solve(*kernel, with_threads(1)),
+          "the bits are equal");
+  check_prediction(on);
+}
+
 void check_failures() {
   const Table table(1500, 3, 1, 3);
   Case on(table, KernelKind::kRbf, false);
@@ -264,6 +281,8 @@ int main() {
     check_threads(Table(1103, 93, 1, 2), false);
     check_threads(Table(601, 101, 1, 3), false);
     check_threads(Table(601, 401, 0.1), true);
+    check_narrow(Table(3011, 2, 1), fastsvm::KernelKind::kRbf, 600, 1);
+    check_narrow(Table(3011, 2, 1), fastsvm::KernelKind::kLaplacian, 150, 2);
     check_failures();
   });
 }
