@@ -28,10 +28,10 @@ def memory(record: Record) -> str:
     return f"{at_most(record['fit_mb'], record['bound_mb'], '.0f')} of {record['bound_mb']:.0f}"
 
 
-def _over_floor(record: Record, machine: Record) -> str:
+def over_floor(record: Record, machine: Record) -> float | None:
     if "floor_flops" not in record:
-        return ABSENT
-    return f"{record['fit'] * machine['float32_gflops'] * 1e9 / record['floor_flops']:.1f}×"
+        return None
+    return record["fit"] * machine["float32_gflops"] * 1e9 / record["floor_flops"]
 
 
 def tables(workloads: Sequence[Workload], results: Results, machine: Record) -> list[str]:
@@ -55,7 +55,7 @@ def tables(workloads: Sequence[Workload], results: Results, machine: Record) -> 
             "test score": each(row, LIBRARIES, "score", ".4f"),
             "peak MB": memory(ours),
             "peers' MB": each(row, LIBRARIES[1:], "fit_mb", ".0f"),
-            "time over floor": _over_floor(ours, machine),
+            "time over floor": f"{times:.1f}×" if (times := over_floor(ours, machine)) else ABSENT,
         }
         for workload, row in rows
     )

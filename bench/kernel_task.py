@@ -30,6 +30,12 @@ def note_certificate(model: Any, data: Split, probe: Probe) -> None:
     probe.note(gap=truth.gap.max(), objective=truth.dual.sum())
 
 
+def note_sampled_gap(model: Any, data: Split, count: int, probe: Probe) -> None:
+    """Note the gap among some rows. It can refute the model's own figure, but not prove it."""
+    rows = np.random.default_rng(0).permutation(len(data.y))[:count]
+    probe.note(gap=recompute(model, data.X, data.y, rows=rows).gap.max())
+
+
 def note_prediction(model: Any, data: Split, probe: Probe) -> None:
     predictions = probe.time("predict", lambda: model.predict(data.X_test))
     if hasattr(model, "classes_"):

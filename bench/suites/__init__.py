@@ -25,8 +25,9 @@ _NAMES = [
     "parser",
     "random_jobs",
     "full_size",
+    "frontier",
 ]
 SUITES = {name.replace("_", "-"): import_module(f"suites.{name}") for name in _NAMES}
 
 # Suites that run only when `--suite` names them.
-ON_REQUEST = ["random-jobs", "full-size"]
+ON_REQUEST = ["random-jobs", "full-size", "frontier"]

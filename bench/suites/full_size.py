@@ -2,20 +2,17 @@
 
 from functools import partial
 
-import numpy as np
 from data import Split
 from isolate import Probe, Record
 from kernel_table import memory
-from kernel_task import TOL, note_memory_bound, note_prediction
-from oracle import recompute
+from kernel_task import TOL, note_memory_bound, note_prediction, note_sampled_gap
 from tables import Results, at_most, figure, markdown, measured, seconds
 from workload import OURS, Entry, Workload, estimator, timed_fit
 
 from suites.kernel import covtype, pixels
 
 TITLE = "Full-size runs"
-# Recomputing every row of covtype in NumPy takes longer than the fit. A sample's gap is a lower
-# bound, so it can refute the model's own figure but not prove it.
+# Recomputing every row of covtype in NumPy takes longer than the fit.
 CHECKED_ROWS = 20_000
 
 
@@ -24,8 +21,7 @@ def _task(data: Split, probe: Probe) -> None:
     probe.note(support=len(model.support_), own_gap=model.optimality_gap_.max())
     note_memory_bound(model, data, probe)
     note_prediction(model, data, probe)
-    rows = np.random.default_rng(0).permutation(len(data.y))[:CHECKED_ROWS]
-    probe.note(gap=recompute(model, data.X, data.y, rows=rows).gap.max())
+    note_sampled_gap(model, data, CHECKED_ROWS, probe)
 
 
 WORKLOADS = [

@@ -21,6 +21,10 @@ def pixels(split: Split) -> Split:
     return split.map(lambda X: X / 255)
 
 
+def shirts(source: Source) -> Split:
+    return pixels(source("fashion").classes(0, 6))
+
+
 def _news20_binary(source: Source) -> Split:
     return source("news20").first(None, 2000).binary(lambda y: y < 10)
 
@@ -31,7 +35,7 @@ TABLE = [
     contest("ijcnn1", lambda get: get("ijcnn1"), 10, C=32, gamma=2),
     contest("cod-rna", lambda get: get("cod-rna").std(), 5),
     contest("magic", lambda get: get("magic").std(), 6, C=100),
-    contest("shirts", lambda get: pixels(get("fashion").classes(0, 6)), 3, C=10),
+    contest("shirts", shirts, 3, C=10),
     contest("letter", lambda get: get("letter").std(), 8, C=10),
     contest("fashion-20k", lambda get: pixels(get("fashion").first(20_000, 2000)), 5, C=10),
     contest("svmguide1", lambda get: get("svmguide1").std(), 6, C=2),
