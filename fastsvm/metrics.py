@@ -1,6 +1,7 @@
-"""Measures of a classifier's quality, all derived from one confusion matrix.
+"""Measures of a classifier's quality.
 
-The functions take the arguments of their namesakes in ``sklearn.metrics``, for one label a row.
+The functions take the arguments of their namesakes in ``sklearn.metrics``.
+Those that give a score also take matrices of 0 and 1, with a column for each label.
 """
 
 import inspect
@@ -10,13 +11,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastsvm._common import arguments as rule
 from fastsvm._common.arrays import Floats
-from fastsvm._estimator.inputs import check_weights
+from fastsvm._estimator.counts import Confusion, Indicators, count
 
 __all__ = [
     "Report",
@@ -28,31 +28,32 @@ __all__ = [
     "recall_score",
 ]
 
-_AVERAGE = rule.one_of("binary", "macro", "micro", "weighted") | rule.NONE
+_AVERAGE = rule.one_of("binary", "macro", "micro", "samples", "weighted") | rule.NONE
 _NORMALIZE = rule.one_of("true", "pred", "all") | rule.NONE
 _ZERO_DIVISION = rule.one_of("warn") | rule.Rule(
     lambda v: isinstance(v, Real) and (v in (0, 1) or v != v), "0, 1, nan"
 )
+
 # Each score is a class's hits over a blend of its actual and predicted totals. The entries are
 # the predicted total's share in the blend, and what leaves the blend at 0.
 _SCORES = {
-    "precision": (1.0, "no predicted samples"),
-    "recall": (0.0, "no true samples"),
-    "f1": (0.5, "no true nor predicted samples"),
+    "precision": (1.0, "no predicted"),
+    "recall": (0.0, "no true"),
+    "f1": (0.5, "no true nor predicted"),
 }
 
 _SHARED_PARAMETERS = """\
 Parameters
 ----------
-y_true, y_pred : array-like of shape (n_samples,)
-    The actual and the predicted labels.
+y_true, y_pred : array-like of shape (n_samples,) or (n_samples, n_labels)
+    The actual and the predicted labels, or their indicators.
 labels : array-like, default=None
     The classes to score, in order; by default all that occur, sorted. "binary" ignores it.
 pos_label : label, default=1
     The class that "binary" scores.
-average : {"binary", "macro", "micro", "weighted"} or None, default="binary"
+average : {"binary", "macro", "micro", "weighted", "samples"} or None, default="binary"
     Score ``pos_label`` alone; average the classes' scores; score their summed counts; average
-    by actual totals; or return each class's score.
+    by actual totals; average the scores of each row's labels; or return each class's score.
 sample_weight : array-like of shape (n_samples,), default=None
     A row of weight k counts as k copies.
 zero_division : {"warn", 0, 1, nan}, default="warn"
@@ -67,109 +68,54 @@ def _with_parameters(score: Any) -> Any:
     return score
 
 
-def _label_array(values: ArrayLike, name: str) -> NDArray[Any]:
-    """Return labels as a flat array of strings or of whole numbers."""
-    labels = np.asarray(values)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1 or not len(labels):
-        raise ValueError(f"{name} must be a non-empty list of labels; got shape {labels.shape}.")
-    if labels.dtype.kind in "OT":
-        items = labels.tolist()
-        kinds = set(map(type, items))
-        if not any(
-            all(issubclass(kind, family) for kind in kinds) for family in (str, Real | np.bool_)
-        ):
-            found = ", ".join(sorted(kind.__name__ for kind in kinds))
-            raise ValueError(f"{name} must be all strings or all numbers; got {found}.")
-        labels = np.array(items)
-    if labels.dtype.kind == "f":
-        broken = labels[~np.isfinite(labels) | (labels != np.round(labels))]
-        if len(broken):
-            raise ValueError(f"{name} must hold labels, not continuous values; got {broken[0]}.")
-    return labels
-
-
-def _check_same_kind(**arrays: NDArray[Any]) -> None:
-    if len({array.dtype.kind in "US" for array in arrays.values()}) > 1:
-        found = " and ".join(f"{name} holds {a[:1].tolist()[0]!r}" for name, a in arrays.items())
-        raise ValueError(f"Mix of label input types (string and number): {found}.")
-
-
-@dataclass(frozen=True)
-class _Confusion:
-    """The weight of each pair of actual and predicted class. Sparse, as classes can be many."""
-
-    labels: NDArray[Any]
-    counts: Any
-
-    @classmethod
-    def of(
-        cls, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None
-    ) -> "_Confusion":
-        actual, predicted = _label_array(y_true, "y_true"), _label_array(y_pred, "y_pred")
-        if len(actual) != len(predicted):
-            raise ValueError(
-                "Found inconsistent numbers of samples: "
-                f"{len(actual)} in y_true and {len(predicted)} in y_pred."
-            )
-        _check_same_kind(y_true=actual, y_pred=predicted)
-        weights: NDArray[Any] = check_weights(sample_weight, len(actual))
-        if sample_weight is None or np.asarray(sample_weight).dtype.kind in "iub":
-            weights = weights.astype(np.int64)
-        labels = np.union1d(np.unique(actual), np.unique(predicted))
-        cells = np.searchsorted(labels, actual), np.searchsorted(labels, predicted)
-        # The last class is empty, and stands for any label that does not occur.
-        return cls(labels, sp.csr_array((weights, cells), shape=(len(labels) + 1,) * 2))
-
-    def positions(self, labels: ArrayLike | None) -> NDArray[np.intp]:
-        if labels is None:
-            return np.arange(len(self.labels))
-        wanted = _label_array(labels, "labels")
-        _check_same_kind(labels=wanted, y_true=self.labels)
-        found = np.searchsorted(self.labels, wanted)
-        return np.where(np.isin(wanted, self.labels), found, len(self.labels))
-
-    def matrix(self, labels: ArrayLike | None = None) -> NDArray[Any]:
-        chosen = self.positions(labels)
-        return self.counts[chosen][:, chosen].toarray()
-
-    def hits_and_total(self) -> tuple[float, float]:
-        return float(self.counts.diagonal().sum()), float(self.counts.sum(axis=1).sum())
-
-    def score(self, name: str, labels: Any, average: str | None, zero_division: Any) -> Any:
-        predicted_share, lack = _SCORES[name]
-        chosen = self.positions(labels)
-        hits, actual = self.counts.diagonal()[chosen], self.counts.sum(axis=1)[chosen]
-        totals = predicted_share * self.counts.sum(axis=0)[chosen] + (1 - predicted_share) * actual
-        if average == "micro":
-            hits, totals = hits.sum(keepdims=True), totals.sum(keepdims=True)
-        if zero_division == "warn" and not totals.all():
-            warnings.warn(
-                f"{name.capitalize()} is ill-defined and being set to 0.0 for labels with {lack}. "
-                "Use zero_division to choose the value.",
-                UndefinedMetricWarning,
-                stacklevel=4,
-            )
-        fallback = np.full(len(hits), 0.0 if zero_division == "warn" else float(zero_division))
-        scores = np.divide(hits, totals, out=fallback, where=totals > 0)
-        if average is None:
-            return scores
-        defined = ~np.isnan(scores)
-        weights = actual[defined] if average == "weighted" and actual[defined].any() else None
-        return float(np.average(scores[defined], weights=weights)) if defined.any() else np.nan
+def _averaged(
+    name: str, counts: Confusion | Indicators, labels: Any, average: str | None, zero_division: Any
+) -> Any:
+    predicted_share, lack = _SCORES[name]
+    if average != "samples":
+        hits, actual, predicted = counts.totals(labels)
+        weights = actual if average == "weighted" else None
+    elif isinstance(counts, Indicators):
+        (hits, actual, predicted), weights = counts.totals(labels, by_row=True), counts.weights
+    else:
+        raise ValueError("The 'average' parameter can be 'samples' only with several labels a row.")
+    totals = predicted_share * predicted + (1 - predicted_share) * actual
+    if average == "micro":
+        hits, totals = hits.sum(keepdims=True), totals.sum(keepdims=True)
+    if zero_division == "warn" and not totals.all():
+        where = (
+            f"rows with {lack} labels" if average == "samples" else f"labels with {lack} samples"
+        )
+        warnings.warn(
+            f"{name.capitalize()} is ill-defined and being set to 0.0 for {where}. "
+            "Use zero_division to choose the value.",
+            UndefinedMetricWarning,
+            stacklevel=4,
+        )
+    fallback = np.full(len(hits), 0.0 if zero_division == "warn" else float(zero_division))
+    scores = np.divide(hits, totals, out=fallback, where=totals > 0)
+    if average is None:
+        return scores
+    defined = ~np.isnan(scores)
+    weights = weights[defined] if weights is not None and weights[defined].any() else None
+    return float(np.average(scores[defined], weights=weights)) if defined.any() else np.nan
 
 
 def _score(
-    name: str, confusion: _Confusion, labels: Any, pos_label: Any, average: Any, zero_division: Any
+    name: str,
+    counts: Confusion | Indicators,
+    labels: Any,
+    pos_label: Any,
+    average: Any,
+    zero_division: Any,
 ) -> Any:
     _AVERAGE.check("average", average, f"{name}_score")
     _ZERO_DIVISION.check("zero_division", zero_division, f"{name}_score")
     if average == "binary":
-        present = confusion.labels.tolist()
-        if len(present) > 2:
+        if isinstance(counts, Indicators) or len(present := counts.labels.tolist()) > 2:
+            kind = "multilabel-indicator" if isinstance(counts, Indicators) else "multiclass"
             raise ValueError(
-                "Target is multiclass but average='binary'. Choose None, 'micro', 'macro' or "
+                f"Target is {kind} but average='binary'. Choose None, 'micro', 'macro' or "
                 "'weighted'."
             )
         if pos_label in present:
@@ -178,7 +124,7 @@ def _score(
             raise ValueError(f"pos_label={pos_label!r} is not a valid label; use one of {present}.")
         else:  # The positive class is absent: any other label of the same kind stands for it.
             labels = [present[0] + ("?" if isinstance(present[0], str) else 1)]
-    return confusion.score(name, labels, average, zero_division)
+    return _averaged(name, counts, labels, average, zero_division)
 
 
 def confusion_matrix(
@@ -209,7 +155,7 @@ def confusion_matrix(
            [0, 1]])
     """
     _NORMALIZE.check("normalize", normalize, "confusion_matrix")
-    confusion = _Confusion.of(y_true, y_pred, sample_weight)
+    confusion = Confusion.of(y_true, y_pred, sample_weight)
     matrix = confusion.matrix(labels)
     if labels is not None and not np.isin(np.asarray(labels), np.asarray(y_true)).any():
         raise ValueError(f"At least one label specified must be in y_true; got {labels!r}.")
@@ -234,7 +180,7 @@ def accuracy_score(
     0.75
     """
     rule.BOOLEAN.check("normalize", normalize, "accuracy_score")
-    hits, total = _Confusion.of(y_true, y_pred, sample_weight).hits_and_total()
+    hits, total = count(y_true, y_pred, sample_weight).hits_and_total()
     return hits / total if normalize else hits
 
 
@@ -256,8 +202,8 @@ def precision_score(
     >>> precision_score([0, 0, 1], [0, 1, 1])
     0.5
     """
-    confusion = _Confusion.of(y_true, y_pred, sample_weight)
-    return _score("precision", confusion, labels, pos_label, average, zero_division)
+    counts = count(y_true, y_pred, sample_weight)
+    return _score("precision", counts, labels, pos_label, average, zero_division)
 
 
 @_with_parameters
@@ -278,8 +224,8 @@ def recall_score(
     >>> recall_score([0, 0, 1], [0, 1, 1])
     1.0
     """
-    confusion = _Confusion.of(y_true, y_pred, sample_weight)
-    return _score("recall", confusion, labels, pos_label, average, zero_division)
+    counts = count(y_true, y_pred, sample_weight)
+    return _score("recall", counts, labels, pos_label, average, zero_division)
 
 
 @_with_parameters
@@ -300,8 +246,8 @@ def f1_score(
     >>> f1_score([0, 0, 1], [0, 1, 1])
     0.6666666666666666
     """
-    confusion = _Confusion.of(y_true, y_pred, sample_weight)
-    return _score("f1", confusion, labels, pos_label, average, zero_division)
+    counts = count(y_true, y_pred, sample_weight)
+    return _score("f1", counts, labels, pos_label, average, zero_division)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -332,13 +278,13 @@ class Report:
 
     def __repr__(self) -> str:
         names = [str(label) for label in self.labels.tolist()]
-        count = "{:d}" if self.confusion.dtype.kind == "i" else "{:.6g}"
+        form = "{:d}" if self.confusion.dtype.kind == "i" else "{:.6g}"
         columns = [
-            [name, *map(count.format, counts)]
+            [name, *map(form.format, counts)]
             for name, counts in zip(names, self.confusion.T, strict=True)
         ]
         columns += [[name, *map("{:.3f}".format, getattr(self, name))] for name in _SCORES]
-        columns.append(["support", *map(count.format, self.support)])
+        columns.append(["support", *map(form.format, self.support)])
         margin = max(map(len, ["actual", *names]))
         lines = [name.ljust(margin) for name in ["actual", *names]]
         for k, column in enumerate(columns):
@@ -373,7 +319,7 @@ def evaluate(
     accuracy 0.6667
     """
     _ZERO_DIVISION.check("zero_division", zero_division, "evaluate")
-    confusion = _Confusion.of(y, model.predict(X), sample_weight)
+    confusion = Confusion.of(y, model.predict(X), sample_weight)
     matrix, (hits, total) = confusion.matrix(), confusion.hits_and_total()
-    scores = {name: confusion.score(name, None, None, zero_division) for name in _SCORES}
+    scores = {name: _averaged(name, confusion, None, None, zero_division) for name in _SCORES}
     return Report(hits / total, confusion.labels, matrix, support=matrix.sum(axis=1), **scores)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics as peer
 from sklearn.exceptions import UndefinedMetricWarning
@@ -141,3 +142,38 @@ def test_the_report_prints_actual_rows_and_predicted_columns():
 @pytest.mark.parametrize("name", ["precision_score", "recall_score", "f1_score"])
 def test_a_score_documents_its_arguments(name):
     assert "\nzero_division : " in getattr(metrics, name).__doc__
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("average", ["macro", "micro", "weighted", "samples", None])
+def test_scores_of_several_labels_a_row_are_scikit_learns(seed, average):
+    rng = np.random.default_rng(seed)
+    actual, predicted = rng.random((2, 9, 4)) < 0.3
+    form = [np.asarray, sp.csr_matrix][seed % 2]
+    weights = [None, rng.integers(1, 4, 9), rng.random(9)][seed % 3]
+    for name, fallback, labels in itertools.product(SCORES, [0, 1, np.nan], [None, [3, 0]]):
+        options = {
+            "average": average,
+            "sample_weight": weights,
+            "zero_division": fallback,
+            "labels": labels,
+        }
+        expected = getattr(peer, name)(actual, predicted, **options)
+        assert_allclose(getattr(metrics, name)(form(actual), predicted, **options), expected)
+    expected = peer.accuracy_score(actual, predicted, sample_weight=weights)
+    assert metrics.accuracy_score(actual, form(predicted), sample_weight=weights) == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("predicted", "options", "message"),
+    [
+        (np.eye(2), {}, "multilabel-indicator but average='binary'"),
+        ([0, 1], {"average": None}, "must both have one label a row"),
+        (np.eye(2), {"average": None, "labels": [2]}, "labels must be columns"),
+    ],
+)
+def test_what_indicators_cannot_mean_is_refused(predicted, options, message):
+    with pytest.raises(ValueError, match=message):
+        metrics.f1_score(np.eye(2), predicted, **options)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.multiclass import check_classification_targets
@@ -91,6 +92,21 @@ def check_reals(values: ArrayLike, name: str) -> Floats:
     if (plain := plain_vector(values, "fiub")) is not None and len(plain):
         return plain.astype(np.float64, copy=False)
     return check_array(values, ensure_2d=False, dtype=np.float64, order="C", input_name=name)
+
+
+def as_indicators(y: Any, name: str) -> Matrix | None:
+    """Return a matrix of 0 and 1 with several columns as boolean CSR; None for one label a row."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    if len(shape) != 2 or shape[1] < 2:
+        return None
+    check_structure(y)
+    matrix = sp.csr_array(check_array(y, "csr", dtype=float, copy=True, input_name=name))
+    matrix.sum_duplicates()
+    if len(other := matrix.data[(matrix.data != 0) & (matrix.data != 1)]):
+        raise ValueError(
+            f"{name} is a matrix, so it must hold 0 or 1 for each label; got {other[0]:g}."
+        )
+    return matrix.astype(bool)
 
 
 def _classes_and_codes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._common.arguments import InvalidArgumentError
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
-from fastsvm._estimator.inputs import check_weights
-from fastsvm.dask._chunks import Census, Chunks, unboxed, whole_rows
+from fastsvm._estimator.inputs import check_weights, check_X
+from fastsvm.dask._chunks import Census, Chunks, header, unboxed, whole_rows
 from fastsvm.dask._cluster import Cluster, compute_anywhere
 from fastsvm.dask._shards import Shards
 
@@ -70,6 +70,7 @@ class OnCluster:
         if not dask.is_dask_collection(X):
             y, sample_weight = map(_in_memory, (y, sample_weight))
             return self._as_local().score(X, y, sample_weight)
+        check_X(self._as_local(), self._first_row(X))
         chunks, model = Chunks(X, y, sample_weight, compute_anywhere), self._for_tasks()
         right, total = np.sum(compute_anywhere(lambda: chunks.map(_tally, model)), axis=0)
         if not total:
@@ -88,18 +89,24 @@ class OnCluster:
         model = self._as_local()
         if hasattr(model, "n_jobs"):
             model.n_jobs = 1
+        vars(model).pop("feature_names_in_", None)  # The client has checked them.
         # Data frames, which `set_output` may ask for, are no chunks of an array.
         model._sklearn_output_config = {"transform": "default"}
         # Dask's own serialisation may leave the arrays unaligned, which the core refuses.
         return dask.delayed(pickle.dumps(model), pure=False, traverse=False)
 
+    def _first_row(self, X: Any) -> Any:
+        """Return zeros with the width and the names of lazy rows, for the local model to check."""
+        if (row := header(X)) is not None:
+            return row
+        width = whole_rows(X).shape[1]
+        return np.zeros((1, self.n_features_in_ if np.isnan(width) else width))
+
     def _by_chunk(self, method: str, X: Any) -> Any:
         model = self._as_local()
         if not dask.is_dask_collection(X):
             return getattr(model, method)(X)
-        X = whole_rows(X)
-        width = self.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]
-        empty = np.asarray(getattr(model, method)(np.zeros((1, width))))[:0]
+        empty, X = np.asarray(getattr(model, method)(self._first_row(X)))[:0], whole_rows(X)
         return X.map_blocks(
             _apply,
             self._for_tasks(),
@@ -118,16 +125,16 @@ class OnCluster:
                 f"{name}={getattr(self, name)!r} on shards. {way_out}"
             )
 
-    def _see_features(self, census: Census) -> None:
-        self.n_features_in_ = census.n_features
-        vars(self).pop("feature_names_in_", None)
+    def _see_features(self, X: Any, census: Census) -> None:
+        row = header(X)
+        check_X(self, np.zeros((1, census.n_features)) if row is None else row, reset=True)
 
     @contextmanager
     def _shards(self, X: Any, y: Any, sample_weight: Any, control: Control) -> Iterator[Shards]:
         cluster, n_jobs = Cluster(control), getattr(self, "n_jobs", None)
         chunks = Chunks(X, y, sample_weight, cluster.compute)
         with Shards(cluster, chunks, self._local, n_jobs, self._most_shards) as shards:
-            self._see_features(shards.census)
+            self._see_features(X, shards.census)
             yield shards
             self.traffic_ = shards.traffic
 

@@ -1,6 +1,7 @@
 """Training data as lazy chunks of whole rows, each checked on the worker that computes it."""
 
 import sys
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -36,12 +37,28 @@ def unboxed(values: Any) -> Any:
     return numbers if numbers.dtype.kind in "biuf" else values
 
 
+def _lazy_array(table: Any) -> da.Array:
+    """Return a Dask DataFrame or Series as an array. `unboxed` mends the types that this loses."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dask currently has limited support", UserWarning)
+        return table.to_dask_array()
+
+
+def header(X: Any) -> Any:
+    """Return one row of zeros with the columns of a Dask DataFrame, or None for anything else."""
+    if dask.is_dask_collection(X) and hasattr(X, "columns"):
+        return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
+    return None
+
+
 def whole_rows(X: Any) -> da.Array:
     """Return a 2-D Dask array in chunks that span all of its columns."""
+    if header(X) is not None:
+        return _lazy_array(X)
     if not isinstance(X, da.Array):
         raise TypeError(
-            f"X must be a Dask array; got {type(X).__name__}. Use dask.array.from_array, a data "
-            "frame's to_dask_array(), or the estimator of the same name in fastsvm."
+            f"X must be a Dask array or DataFrame; got {type(X).__name__}. Use "
+            "dask.array.from_array, or the estimator of the same name in fastsvm."
         )
     if X.ndim != 2:
         raise ValueError(f"X must have 2 dimensions; got shape {X.shape}.")
@@ -60,7 +77,7 @@ def _sizes(array: da.Array, compute: _Compute) -> tuple[int, ...]:
 def _blocks_beside(X: da.Array, name: str, values: Any, compute: _Compute) -> list[Any]:
     """Cut one value for each row as `X` is cut."""
     if not isinstance(values, da.Array):
-        values = values.to_dask_array() if dask.is_dask_collection(values) else np.asarray(values)
+        values = _lazy_array(values) if dask.is_dask_collection(values) else np.asarray(values)
     if values.ndim != 1:
         raise ValueError(f"{name} should be a 1d array; got shape {values.shape}.")
     lazy, unknown = isinstance(values, da.Array), np.isnan(X.shape[0] + values.shape[0])

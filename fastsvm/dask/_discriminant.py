@@ -70,7 +70,7 @@ class _GaussianOnCluster(ProbabilitiesOnCluster, GaussianClassifier):
         [(census, moments)] = compute(lambda: _tree(chunks.map(_summarise, self._local)))
         kept = census.keeping_pair()
         kept.class_factors()
-        self._see_features(kept)
+        self._see_features(X, kept)
         self._fit_moments(kept.labels, _among(kept.labels, census.labels, moments))
         return self
 

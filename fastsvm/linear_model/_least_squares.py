@@ -1,11 +1,12 @@
 """Classification by linear regression on class indicators."""
 
-from dataclasses import KW_ONLY
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.utils import Tags
@@ -14,7 +15,13 @@ from fastsvm._common import arguments as rule
 from fastsvm._common.arrays import Floats, Indices, Labels, Matrix
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import warn_unconverged
-from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
+from fastsvm._estimator.inputs import (
+    as_indicators,
+    check_arguments,
+    check_weights,
+    check_X_y,
+    encode_labels,
+)
 from fastsvm._estimator.linear import LinearClassifier
 from fastsvm._solvers.covariance import gram_of_centred, solve_if_trusted
 from fastsvm._solvers.least_squares import Design, solve_normal_equations, solve_sparse_ridge
@@ -30,6 +37,33 @@ _LSQR_TOL, _LSQR_SWEEPS = 1e-11, 10
 _WIDEST_SCALE = 1e3
 
 
+@dataclass(frozen=True)
+class _Targets:
+    """Row i aims at aims[codes[i]]. A code stands for a class, or for a set of labels."""
+
+    classes: NDArray[Any]
+    codes: Indices
+    weights: Floats
+    aims: Floats
+
+    @classmethod
+    def of_classes(cls, labels: Labels) -> Self:
+        k = len(labels.classes)
+        aims = np.array([[-1.0], [1.0]]) if k == 2 else np.eye(k)
+        return cls(labels.classes, labels.codes, labels.weights, aims)
+
+    @classmethod
+    def of_indicators(cls, y: NDArray[Any], weights: Floats, class_weight: Any) -> Self:
+        if isinstance(class_weight, Mapping):
+            raise ValueError("With several labels a row, class_weight must be None or 'balanced'.")
+        if class_weight is not None:
+            ones, zeros = weights @ y, weights @ ~y
+            totals = np.where(y, ones, zeros)[:, (ones > 0) & (zeros > 0)]
+            weights = weights * np.prod(weights.sum() / (2 * totals), axis=1)
+        sets, codes = np.unique(y, axis=0, return_inverse=True)
+        return cls(np.arange(y.shape[1]), codes.ravel(), weights, 2.0 * sets - 1)
+
+
 @public()
 class LeastSquaresClassifier(LinearClassifier):
     """One linear fit to each class's indicator; a row goes to the class with the highest fit.
@@ -40,6 +74,9 @@ class LeastSquaresClassifier(LinearClassifier):
 
     If many do, as with collinear features, the shortest wₖ is taken. A class that lies between
     two others can be masked, and never predicted; LDA costs the same and does not have this fault.
+
+    ``y`` may also be a matrix of 0 and 1 with a column for each label. Each label is then fitted
+    as two classes are, and predicted by the sign of its fit.
 
     Parameters
     ----------
@@ -76,30 +113,48 @@ class LeastSquaresClassifier(LinearClassifier):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit dense or sparse rows. A row of weight k counts as k copies."""
         check_arguments(self, {"alpha": rule.NON_NEGATIVE})
-        X, y = check_X_y(self, X, y)
-        weights = check_weights(sample_weight, len(y))
-        labels = encode_labels(y, weights, self.class_weight, keep_pair=True)
-        if not labels.weights.any():
-            raise ValueError(f"class_weight is zero for every class; got {self.class_weight!r}.")
+        self.__dict__.pop("_multilabel", None)
+        if (indicators := as_indicators(y, "y")) is not None:
+            X, y = check_X_y(self, X, indicators.toarray(), multi_output=True)
+            labels = _Targets.of_indicators(
+                y, check_weights(sample_weight, len(y)), self.class_weight
+            )
+            self._multilabel = True
+        else:
+            X, y = check_X_y(self, X, y)
+            found = encode_labels(
+                y, check_weights(sample_weight, len(y)), self.class_weight, keep_pair=True
+            )
+            if not found.weights.any():
+                raise ValueError(
+                    f"class_weight is zero for every class; got {self.class_weight!r}."
+                )
+            if len(found.classes) == 2 and not found.class_weight.all():
+                self.classes_, self.coef_ = found.classes, np.zeros((1, X.shape[1]))
+                self.intercept_ = np.sign(np.diff(found.class_weight))
+                return self
+            labels = _Targets.of_classes(found)
         d = X.shape[1]
-        if len(labels.classes) == 2 and not labels.class_weight.all():
-            self.classes_, self.coef_ = labels.classes, np.zeros((1, d))
-            self.intercept_ = np.sign(np.diff(labels.class_weight))
-            return self
         quickly = self._fit_by_gradients if sp.issparse(X) else self._fit_by_row_products
         if not quickly(X, labels):
             tall = d <= _ALWAYS_SCATTER or d * d <= X.size
             (self._fit_tall if tall else self._fit_wide)(X, labels)
         return self
 
-    def _fit_by_gradients(self, X: Matrix, labels: Labels) -> bool:
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's best class or, after a multilabel fit, its 0 or 1 for each label."""
+        if "_multilabel" in self.__dict__:
+            return (self.decision_function(X) > 0).astype(np.int64)
+        return super().predict(X)
+
+    def _fit_by_gradients(self, X: Matrix, labels: _Targets) -> bool:
         """Fit sparse rows by conjugate gradients, and return whether that was done."""
         design = self._design(X, labels, np.zeros(X.shape[1]))
         if (coef := solve_sparse_ridge(design, self.fit_intercept)) is not None:
             self._store(labels, coef, design.centre)
         return coef is not None
 
-    def _fit_by_row_products(self, X: Floats, labels: Labels) -> bool:
+    def _fit_by_row_products(self, X: Floats, labels: _Targets) -> bool:
         """Fit wide, well-conditioned rows from their products, and return whether they are such."""
         if X.shape[1] <= np.count_nonzero(labels.weights):
             return False
@@ -116,11 +171,11 @@ class LeastSquaresClassifier(LinearClassifier):
         self._store(labels, product(dual.T, rows).T, centre)
         return True
 
-    def _design(self, X: Matrix, labels: Labels, centre: Floats) -> Design:
-        aims = _targets(len(labels.classes)) - self._mean_targets(labels)
+    def _design(self, X: Matrix, labels: _Targets, centre: Floats) -> Design:
+        aims = labels.aims - self._mean_targets(labels)
         return Design(X, labels.codes, aims, labels.weights, centre, float(self.alpha))
 
-    def _weighted_rows(self, X: Floats, labels: Labels) -> tuple[Floats, Indices, Floats]:
+    def _weighted_rows(self, X: Floats, labels: _Targets) -> tuple[Floats, Indices, Floats]:
         """Return dense rows less the centre and times √weight, which they are, and the centre."""
         centred = centred_rows(X, np.zeros_like(labels.codes), labels.weights, 1)
         centred.moments.check_range(underflow=not self.alpha)
@@ -129,18 +184,17 @@ class LeastSquaresClassifier(LinearClassifier):
             return centred.rows, kept, centred.moments.means[0]
         return X[kept] * np.sqrt(labels.weights[kept, None]), kept, np.zeros(X.shape[1])
 
-    def _weighted_targets(self, labels: Labels, kept: Indices) -> Floats:
-        aims = _targets(len(labels.classes)) - self._mean_targets(labels)
+    def _weighted_targets(self, labels: _Targets, kept: Indices) -> Floats:
+        aims = labels.aims - self._mean_targets(labels)
         return aims[labels.codes[kept]] * np.sqrt(labels.weights[kept, None])
 
-    def _mean_targets(self, labels: Labels) -> Floats:
-        counts = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
-        return counts / counts.sum() @ _targets(len(counts)) * self.fit_intercept
+    def _mean_targets(self, labels: _Targets) -> Floats:
+        counts = np.bincount(labels.codes.clip(0), labels.weights, len(labels.aims))
+        return counts / counts.sum() @ labels.aims * self.fit_intercept
 
-    def _fit_tall(self, X: Matrix, labels: Labels) -> None:
+    def _fit_tall(self, X: Matrix, labels: _Targets) -> None:
         """Solve the normal equations from pooled moments."""
-        classes, weights = labels.classes, labels.weights
-        moments = class_moments(X, labels.codes, weights, len(classes), "pooled")
+        moments = class_moments(X, labels.codes, labels.weights, len(labels.aims), "pooled")
         moments.check_range(underflow=not self.alpha)
         counts, means = moments.counts, moments.means
         # Differences from one mean keep a constant feature exactly 0.
@@ -151,11 +205,11 @@ class LeastSquaresClassifier(LinearClassifier):
             gram = product((means - centre).T, sums)
             gram += moments.scatter
         Moments(counts, means, gram).check_range(underflow=False)
-        right = product(sums.T, _targets(len(classes)))
+        right = product(sums.T, labels.aims)
         coef = solve_normal_equations(self._design(X, labels, centre), gram, right)
         self._store(labels, coef, centre)
 
-    def _fit_wide(self, X: Matrix, labels: Labels) -> None:
+    def _fit_wide(self, X: Matrix, labels: _Targets) -> None:
         """Solve without a d × d matrix."""
         if sp.issparse(X):
             kept = np.flatnonzero(labels.weights)
@@ -174,20 +228,15 @@ class LeastSquaresClassifier(LinearClassifier):
             coef = _ridge_by_svd(rows, self._weighted_targets(labels, kept), self.alpha)
         self._store(labels, coef, centre)
 
-    def _store(self, labels: Labels, coef: Floats, centre: Floats) -> None:
+    def _store(self, labels: _Targets, coef: Floats, centre: Floats) -> None:
         self.classes_ = labels.classes
         self.coef_ = np.ascontiguousarray(coef.T)
         self.intercept_ = self._mean_targets(labels) - np.einsum("ij,j->i", self.coef_, centre)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = True
         return tags
-
-
-def _targets(n_classes: int) -> Floats:
-    """Return, a class to a row, what each fit aims at."""
-    return np.array([[-1.0], [1.0]]) if n_classes == 2 else np.eye(n_classes)
 
 
 def _ridge_by_svd(rows: Floats, targets: Floats, alpha: float) -> Floats:

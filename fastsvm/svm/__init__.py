@@ -1,9 +1,20 @@
 """Support vector machines, under the names that `sklearn.svm` gives them."""
 
+from fastsvm.svm._bounds import l1_min_c
 from fastsvm.svm._cv import SVCCV
 from fastsvm.svm._linear import LinearSVC, LinearSVR
 from fastsvm.svm._one_class import OneClassSVM
 from fastsvm.svm._svc import SVC, NuSVC
 from fastsvm.svm._svr import SVR, NuSVR
 
-__all__ = ["SVC", "SVCCV", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVCCV",
+    "SVR",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "l1_min_c",
+]

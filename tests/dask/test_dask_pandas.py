@@ -1,6 +1,7 @@
-"""Columns of pandas' extension types, which Dask hands over as arrays of objects."""
+"""Dask DataFrames, and columns of pandas' extension types, which Dask hands over as objects."""
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ WEIGHTS = pd.Series(np.arange(60) % 4, dtype="UInt8")
 
 
 def lazy(values, known=False):
-    """Return what a Dask data frame's to_dask_array() does, which would need pyarrow."""
+    """Return what a Dask data frame's to_dask_array() does."""
     return chunked(values.to_numpy(object), [25, 0, 35], known)
 
 
@@ -47,3 +48,23 @@ def test_a_missing_value_is_refused_as_nan(argument, dtype):
     data[argument] = data[argument].astype(dtype).shift()
     with pytest.raises(ValueError, match="contains NaN"):
         both("LogisticRegression")[0].fit(*map(lazy, data))
+
+
+@pytest.mark.parametrize("name", TIGHT)
+@pytest.mark.parametrize("labels", ["string", "category", "int64"])
+def test_a_frame_from_parquet_gives_the_local_model_with_its_names(name, labels, tmp_path):
+    table, columns = (
+        FRAME.set_axis(list("abc"), axis=1).assign(y=pd.Series(Y).astype(labels)),
+        list("abc"),
+    )
+    dd.from_pandas(table, npartitions=3).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    frame, table = frame[frame.b > -1], table[table.b > -1]
+    model, local = both(name)
+    model.fit(frame[columns], frame.y), local.fit(table[columns], table.y)
+    assert model.to_local().feature_names_in_.tolist() == columns
+    assert_array_equal(model.predict(frame[columns]).compute(), local.predict(table[columns]))
+    assert model.score(frame[columns], frame.y) == local.score(table[columns], table.y)
+    for call in model.predict, lambda X: model.score(X, frame.y):
+        with pytest.raises(ValueError, match="same order"):
+            call(frame[columns[::-1]])

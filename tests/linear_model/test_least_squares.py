@@ -1,5 +1,7 @@
 """The least-squares classifier against the pseudo-inverse."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -14,6 +16,7 @@ from fastsvm import LeastSquaresClassifier, LinearDiscriminantAnalysis
 from fastsvm._estimator.inputs import encode_labels
 from fastsvm._solvers import least_squares
 from fastsvm.linear_model import _least_squares
+from fastsvm.linear_model._least_squares import _Targets
 
 
 @pytest.mark.parametrize("alpha", [0, 3.0])
@@ -183,7 +186,9 @@ def test_gradients_give_way_only_if_they_cannot_prove_their_result(fault, monkey
     if fault == "few iterations":
         monkeypatch.setattr(least_squares, "_MOST_ITERATIONS", 20)
     model = LeastSquaresClassifier(0.01)
-    assert model._fit_by_gradients(X, encode_labels(y, 1.0 * weights)) == (fault == "far column")
+    assert model._fit_by_gradients(X, _Targets.of_classes(encode_labels(y, 1.0 * weights))) == (
+        fault == "far column"
+    )
     assert_allclose(model.fit(X, y, weights).coef_, coef, atol=1e-8)
 
 
@@ -203,3 +208,23 @@ def test_wide_rows_that_repeat_with_other_labels_get_the_shortest_solution(n):
     X[1] = X[0]
     expected = np.linalg.pinv(X - X.mean(axis=0), 1e-11) @ np.eye(3)[y]
     assert_allclose(LeastSquaresClassifier().fit(X, y).coef_, expected.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("d", [5, 2000])
+def test_each_of_several_labels_is_fitted_as_ridge_classifier_does(d, form, class_weight):
+    X, _ = blobs(80, d=d, sep=0)
+    Y = (X[:, :4] + X[:, 1:5] > 0.5).astype(int)
+    model = LeastSquaresClassifier(2.0, class_weight=class_weight).fit(form(X), form(Y))
+    peer = RidgeClassifier(2.0, class_weight=class_weight).fit(X, Y)
+    assert_allclose(model.decision_function(X), peer.decision_function(X), atol=1e-7)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(X), peer.predict(X))
+    assert model.score(X, Y) == peer.score(X, Y)
+    assert model.fit(X, Y[:, 0]).predict(X).shape == (80,)
+
+
+def test_several_targets_that_are_not_indicators_are_refused():
+    X, y = blobs(k=3)
+    with pytest.raises(ValueError, match="must hold 0 or 1 for each label; got 2"):
+        LeastSquaresClassifier().fit(X, np.c_[y, y])
