@@ -14,10 +14,10 @@ constexpr double kSeedShare = 0.1, kMemberShare = -0.1, kBlockShare = 0.06;
 constexpr double kSeedsApart = 12, kBlocksApart = 0.5;
 // Both double after a round whose blocks undid this share of one another's gain.
 constexpr double kMostOvershoot = 0.5;
-// So many sweeps that do not halve the worst violation are a crawl. One this many times worse than
-// the best, as after waking, is new work.
-constexpr Index kMostIdleSweeps = 40;
-constexpr double kAfresh = 30;
+// So many sweeps that do not halve the worst violation are a crawl, and twice as many are hopeless.
+constexpr Index kMostIdleSweeps = 30;
+// So many failed audits mean that restoring the equalities keeps undoing the rounds.
+constexpr Index kMostBalances = 12;
 constexpr Index kLeavesPerPiece = 32;
 
 }  // namespace
@@ -32,6 +32,10 @@ Neighbourhoods::Neighbourhoods(const Problem& problem, const double* beta, const
       team_(matrix.team()),
       levels_(problem, beta, totals, shard, gradient, matrix),
       solvers_(team_.threads()) {}
+
+bool Neighbourhoods::hopeless() const {
+  return balances_ >= kMostBalances || idle_sweeps_ >= 2 * kMostIdleSweeps;
+}
 
 double Neighbourhoods::distance_at(double exponent) const {
   return caution_ * exponent / narrow_.space().gamma;
@@ -180,7 +184,7 @@ Round Neighbourhoods::take_round(BlockStop stop) {
   if (swept_ >= 1) levels_.next_sweep(), swept_ = 0, ++idle_sweeps_;
   const auto& active = narrow_.keep<T>(gradient_.active());
   choose_seeds(active, stop);
-  if (worst_ < best_ / 2 || worst_ > kAfresh * best_) best_ = worst_, idle_sweeps_ = 0;
+  if (worst_ < best_ / 2) best_ = worst_, idle_sweeps_ = 0;
   deal(active);
   blocks_.resize(seeds_.size());
   // A block's gap is about its own level, which may lie anywhere within that gap of the common one.

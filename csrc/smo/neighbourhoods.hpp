@@ -21,7 +21,9 @@ class Neighbourhoods {
   template <class T>
   Round take_round(BlockStop stop);
   // Restores the equalities, as anything but another such round needs.
-  void balance() { levels_.balance(); }
+  void balance() { levels_.balance(), best_ = kInfinity, ++balances_; }
+  // Whether ordinary blocks should take over, as where ties keep the levels from settling.
+  bool hopeless() const;
 
  private:
   struct Ranked {
@@ -64,6 +66,7 @@ class Neighbourhoods {
   double swept_ = 1;         // The share of this sweep that is done.
   double best_ = kInfinity;  // The worst violation, when it last halved.
   Index idle_sweeps_ = 0;    // Since then.
+  Index balances_ = 0;
 };
 
 }  // namespace fastsvm

@@ -88,6 +88,10 @@ class Solver {
   }
 
   void step() {
+    if (neighbourhoods_ && neighbourhoods_->hopeless()) {
+      neighbourhoods_->balance(), neighbourhoods_.reset();
+      return;
+    }
     if (shrinking_pays()) shard_.shrink(schedule_.extremes());
     if (neighbourhoods_) {
       const BlockStop stop = schedule_.block_stop();

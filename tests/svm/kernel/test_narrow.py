@@ -307,3 +307,12 @@ def test_lower_instruction_sets_are_certified(level):
             np.testing.assert_allclose(model.decision_function(X[:1000]), expected, atol=1e-9)
     """
     run_python(program, FASTSVM_SIMD=level)
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_tied_slopes_that_keep_the_levels_from_settling_are_certified(name, routes):
+    X, y = board(d=3)[0], 1.0 * (np.arange(ROWS) < 5)
+    arguments = {"nu": 0.002} if name == "NuSVR" else {}
+    model = machine(name, gamma=200, C=0.18, max_time=5, **arguments).fit(X, y)
+    assert routes[0]
+    assert_certified(model, X, y)
