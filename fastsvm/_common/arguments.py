@@ -51,6 +51,8 @@ def one_of(*names: str) -> Rule:
 
 NONE = Rule(lambda v: v is None, "None")
 BOOLEAN = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+# scikit-learn's default for an argument that it is retiring. It means the old default.
+RETIRED = one_of("deprecated")
 CALLABLE = Rule(callable, "a callable")
 POSITIVE = real(0)
 NON_NEGATIVE = real(0, ends="[)")
@@ -61,7 +63,7 @@ COMMON_RULES = {
     "fit_intercept": BOOLEAN,
     "max_time": NONE | real(0, ends="(]"),
     "n_jobs": NONE | Rule(lambda v: isinstance(v, Integral) and v != 0, "a non-zero integer"),
-    "probability": BOOLEAN,
+    "probability": BOOLEAN | RETIRED,
     "random_state": NONE
     | Rule(lambda v: isinstance(v, Integral) and 0 <= int(v) < 2**32, "an integer in [0, 2**32)")
     | Rule(lambda v: isinstance(v, np.random.RandomState), "a numpy.random.RandomState"),
@@ -70,6 +72,11 @@ COMMON_RULES = {
     "verbose": BOOLEAN | integer(0),
     "warm_start": BOOLEAN,
 }
+
+
+def given(value: Any, default: Any = False) -> Any:
+    """Return the meaning of an argument that may be `RETIRED`."""
+    return default if isinstance(value, str) and value == "deprecated" else value
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

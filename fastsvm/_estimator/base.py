@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar, cast, dataclass_transform
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from fastsvm._common.arguments import given
 from fastsvm._estimator import state as _state
 from fastsvm._estimator.inputs import default_arguments
 from fastsvm._estimator.validation import check_state, own_class
@@ -121,6 +122,9 @@ def atomic(fit: _Method) -> _Method:
 class Estimator(BaseEstimator):
     """An estimator whose stored state carries a format version, and is validated on loading."""
 
+    # From 1.10, scikit-learn routes weights to its own estimators unasked, and to those with this.
+    _auto_request_sample_weight = True
+
     def __getstate__(self) -> _state.State:
         return _state.pack(self.__dict__)
 
@@ -148,6 +152,6 @@ class Classifier(ClassifierMixin, Estimator):
 
 def wants_probability(model: Any) -> bool:
     """The condition on which a classifier has `predict_proba`."""
-    if not model.probability:
+    if not given(model.probability):
         raise AttributeError("predict_proba is not available when probability=False")
     return True

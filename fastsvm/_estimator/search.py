@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._common import arguments as rules
@@ -90,6 +91,14 @@ class SearchEstimator(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = self._template().__sklearn_tags__().input_tags
         return tags
+
+    def get_metadata_routing(self) -> Any:
+        """Return the requests for metadata. Unless set, that for `groups` is the splitter's."""
+        request = get_routing_for_object(super().get_metadata_routing())  # A copy.
+        if request.fit.requests.get("groups", False) is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups", False)
+            request.fit.add_request(param="groups", alias=wanted)
+        return request
 
     @atomic
     def fit(

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastsvm import svm
+from fastsvm._common.arguments import given
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
 from fastsvm._core import solvers
@@ -124,7 +125,7 @@ class LinearSVC(OnCluster, svm.LinearSVC):
         self._check_arguments()
         self._refuse("multi_class", self.multi_class != "ovr", "Use 'ovr'.")
         self._refuse("penalty", self.penalty != "l2", "Use 'l2', or LogisticRegression for L1.")
-        self._refuse("probability", self.probability, "Use LogisticRegression.")
+        self._refuse("probability", given(self.probability), "Use LogisticRegression.")
         with controlled(self) as control, self._shards(X, y, sample_weight, control) as shards:
             shards.census = shards.census.keeping_pair()
             labels = shards.census.one_row_each(self.class_weight)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastsvm import svm
+from fastsvm._common.arguments import given
 from fastsvm._common.arrays import Indices, Labels, Matrix
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
@@ -65,7 +66,9 @@ class SVC(OnCluster, svm.SVC):
         check_arguments(self, self._rules)
         self._refuse("kernel", self.kernel not in COMPILED_KERNELS, f"Use {COMPILED_KERNELS}.")
         self._refuse("C", np.isinf(self.C), "Use a finite C.")
-        self._refuse("probability", self.probability, "Calibrate to_local() on held-out rows.")
+        self._refuse(
+            "probability", given(self.probability), "Calibrate to_local() on held-out rows."
+        )
         self._refuse("warm_start", self.warm_start, "Leave it False.")
         with controlled(self) as control, self._shards(X, y, sample_weight, control) as shards:
             census = shards.census

@@ -21,16 +21,25 @@ from fastsvm._solvers.logistic.problem import LocalRows, Options, Problem
 from fastsvm._solvers.logistic.solve import solve
 
 _RULES = {
-    "penalty": rule.one_of("l1", "l2", "elasticnet", "deprecated") | rule.NONE,
-    "C": rule.real(0, ends="(]"),
+    "penalty": rule.one_of("l1", "l2", "elasticnet") | rule.RETIRED | rule.NONE,
+    "C": rule.real(0, ends="(]") | rule.RETIRED,
     "alpha": rule.NONE | rule.NON_NEGATIVE,
     "l1_ratio": rule.NONE | rule.real(0, 1, "[]"),
-    "dual": rule.BOOLEAN,
+    "dual": rule.BOOLEAN | rule.RETIRED,
     "tol": rule.NON_NEGATIVE,
-    "intercept_scaling": rule.POSITIVE,
+    "intercept_scaling": rule.POSITIVE | rule.RETIRED,
     "solver": rule.one_of(
-        "auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+        "auto",
+        "lbfgs",
+        "liblinear",
+        "newton-cd",
+        "newton-cd-gram",
+        "newton-cg",
+        "newton-cholesky",
+        "sag",
+        "saga",
     ),
+    "multi_class": rule.one_of("auto", "multinomial", "ovr") | rule.RETIRED,
     "max_iter": rule.integer(0),
 }
 
@@ -54,7 +63,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
     C : float, default=1.0
         The weight of the loss against the penalty. ``numpy.inf`` is plain maximum likelihood.
     alpha : float, default=None
-        1 / C, for code that names it so. Leave ``C`` alone when giving it.
+        1 / C, for code that names it so. At most one of the two may differ from 1.
     l1_ratio : float, default=0.0
         The share of L1 in the penalty. Any L1 sets coefficients to exactly 0.
     dual : bool, default=False
@@ -75,6 +84,8 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         another objective: two classes only, with the intercept penalised like a coefficient.
     max_iter : int, default=1000
         The most Newton steps, or iterations of L-BFGS-B.
+    multi_class : {"auto", "multinomial", "ovr"}, optional
+        From older scikit-learn. "ovr" takes only two classes, and "multinomial" only more.
     {verbose}
     {warm_start}
     n_jobs : int, default=None
@@ -125,6 +136,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
     random_state: Any = None
     solver: str = "auto"
     max_iter: int = 1000
+    multi_class: str = "deprecated"
     verbose: int = 0
     warm_start: bool = False
     n_jobs: int | None = None
@@ -145,7 +157,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
 
     def _check_arguments(self) -> None:
         check_arguments(self, _RULES)
-        if self.alpha is not None and self.C != 1.0:
+        if self.alpha not in (None, 1) and rule.given(self.C, 1) != 1:
             raise ValueError(
                 f"Give C or alpha (which is 1 / C), not both; got C={self.C!r} and "
                 f"alpha={self.alpha!r}."
@@ -157,7 +169,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         """Return the factors on ½‖W‖² and ‖W‖₁ beside the plain sum of losses."""
         if self.penalty is None:
             return 0.0, 0.0
-        strength = 1 / float(self.C) if self.alpha is None else float(self.alpha)
+        strength = (1.0 if self.alpha is None else float(self.alpha)) / float(rule.given(self.C, 1))
         if math.isinf(strength):
             raise ValueError(f"C={self.C!r} is too small to invert in float64.")
         ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty, float(self.l1_ratio or 0))
@@ -166,11 +178,14 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
     def _intercept_is_feature(self) -> bool:
         return self.solver == "liblinear" and bool(self.fit_intercept)
 
+    def _constant(self) -> float:
+        return float(rule.given(self.intercept_scaling, 1))
+
     def _design(self, X: Matrix) -> Matrix:
         """Return the rows that the solver sees: a penalised intercept is one more feature."""
         if not self._intercept_is_feature():
             return X
-        constant = np.full((X.shape[0], 1), float(self.intercept_scaling))
+        constant = np.full((X.shape[0], 1), self._constant())
         if sp.issparse(X):
             return sp.hstack([X, sp.csr_array(constant)], "csr")
         return np.hstack([X, constant])
@@ -183,7 +198,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
             return None
         if not self._intercept_is_feature():
             return models[:, :-1], models[:, -1]
-        models[:, -1] /= self.intercept_scaling
+        models[:, -1] /= self._constant()
         return models, np.zeros(n_scores)
 
     def _fit_rows(
@@ -194,6 +209,12 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
             raise ValueError(
                 f"solver='liblinear' names a two-class model, but y has {len(classes)} classes. "
                 "Leave solver at its default for a softmax, or use OneVsRestClassifier."
+            )
+        if self.multi_class == ("ovr" if len(classes) > 2 else "multinomial"):
+            raise ValueError(
+                f"multi_class={self.multi_class!r} names another model for {len(classes)} classes. "
+                "Leave it out, and use OneVsRestClassifier for 'ovr'; with two classes and an L2 "
+                "penalty, twice the C gives the probabilities of 'multinomial'."
             )
         if not class_totals.any():
             raise ValueError(f"class_weight is zero for every class; got {self.class_weight!r}.")
@@ -208,9 +229,7 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         found = solve(rows, problem, start, options, control)
         self.classes_, self.solver_ = classes, found.method
         self.coef_ = found.coef[:, : self.n_features_in_]
-        self.intercept_ = found.intercept + (
-            found.coef[:, -1] * self.intercept_scaling if extra else 0
-        )
+        self.intercept_ = found.intercept + (found.coef[:, -1] * self._constant() if extra else 0)
         self.n_iter_ = np.array([found.n_iter], dtype=np.int32)
         certify(self, found.objective / (l1 + l2 or 1.0), found.gap, found.status)
         if found.separable:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm._common import arguments as rules
+from fastsvm._common.arguments import given
 from fastsvm._common.arrays import Floats, Labels
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import Classifier, public, wants_probability
@@ -147,7 +148,7 @@ class _PairPaths:
     def __init__(self, search: SVCCV, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
         self._template = model = search._template()
         # Only a scorer can need the probabilities of a fold's model.
-        model.probability = search.probability and search.scoring is not None
+        model.probability = given(search.probability) and search.scoring is not None
         model.random_state = rules.seed_of(model.random_state)  # No thread may draw from it.
         self.X, self.y = model._check_training(X, y)
         vars(model).pop("feature_names_in_", None)  # The folds are plain arrays.

@@ -15,6 +15,7 @@ from fastsvm._common.arguments import (
     BOOLEAN,
     NON_NEGATIVE,
     POSITIVE,
+    given,
     integer,
     one_of,
     real,
@@ -238,7 +239,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             solver = self._solver(X, seed, control)
             solution = solver(problem, self._start(X, problem, used))
             sigmoids, calibrated = None, True
-            if self.probability:
+            if given(self.probability):
                 folds = weighted_folds(labels.codes, weights, seed)
                 scores, calibrated = held_out_scores(X, problem, solution, folds, solver, control)
                 sigmoids = fit_score_sigmoids(scores, labels.codes, weights)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._common.arguments import seed_of
+from fastsvm._common.arguments import given, seed_of
 from fastsvm._common.arrays import Floats, Indices, Labels
 from fastsvm._common.control import Control, Status
 from fastsvm._estimator.base import Classifier, atomic, wants_probability
@@ -102,7 +102,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
 
         solved = map(solve, pair_batches(kept.sizes))
         self._certify(*self._assemble(X, solver, kept, weights, solved))
-        if self.probability and self.converged_ and control.expired():
+        if given(self.probability) and self.converged_ and control.expired():
             warn_unconverged(
                 f"{type(self).__name__} reached max_time while fitting the folds of "
                 "probability=True, so its probabilities may be overconfident. Allow more time."
@@ -118,7 +118,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     ) -> tuple[Ends, str | None]:
         """Calibrate and store the solved pairs; return how they ended, and why."""
         folds = None
-        if self.probability:
+        if given(self.probability):
             folds = stratified_folds(kept.codes, seed_of(self.random_state))
         k, sigmoids, cause = len(kept.sizes), [], None
         table, bounds = np.zeros((k - 1, len(kept.rows))), np.empty(k * (k - 1) // 2)
