@@ -1,13 +1,14 @@
 """Export to ONNX, checked against the model. Only this module works without the `onnx` extra."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from fastsvm._common.arrays import dense, row_blocks
@@ -52,7 +53,7 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     X_sample : array-like or sparse matrix of shape (n_samples, n_features)
         Rows on which onnxruntime must agree with the model. The graph's input, "X", is float32 if
         they are, else float64. A DataFrame for a pipeline that starts with a ColumnTransformer
-        gives one input a column instead.
+        gives one input a column instead. For a text vectorizer, the sample is a list of strings.
 
     Returns
     -------
@@ -63,33 +64,69 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     Raises
     ------
     ValueError
-        If the kernel is a callable, or the graph and the model disagree on the sample.
+        If a step or a callable kernel cannot be exported, or the graph and the model disagree.
     """
     register_onnx_converters()
-    import skl2onnx
-
     steps = list(_steps(model))
     by_name = hasattr(X_sample, "iloc") and isinstance(steps[0], ColumnTransformer)
     if sp.issparse(X_sample):
         X_sample = X_sample.tocsr()
+    elif isinstance(steps[0], CountVectorizer):
+        X_sample = np.asarray(X_sample, object)
     elif not hasattr(X_sample, "columns"):
         X_sample = np.asarray(X_sample)
-    if len(X_sample.shape) != 2 or X_sample.shape[0] == 0:
-        raise ValueError(f"X_sample must be 2-D with at least one row; got shape {X_sample.shape}.")
+    ndim = 1 if isinstance(steps[0], CountVectorizer) else 2
+    if len(X_sample.shape) != ndim or X_sample.shape[0] == 0:
+        raise ValueError(
+            f"X_sample must be {ndim}-D with at least one row; got shape {X_sample.shape}."
+        )
     expected = _expected_outputs(model, X_sample)
 
-    options = {id(step): {"transform": True} for step in steps[:-1] if _is_ours(step)}
-    if is_classifier(steps[-1]) and not _is_ours(steps[-1]):
-        options[id(steps[-1])] = {"zipmap": False}
-    first_row = X_sample[:1] if by_name else _as_tensor(X_sample[:1])
-    # skl2onnx cannot take a step that is "passthrough".
-    flat = make_pipeline(*steps) if len(steps) > 1 else steps[0]
-    graph = skl2onnx.to_onnx(
-        flat, first_row, name=type(model).__name__, options=options, target_opset=_OPSETS
-    )
-    for (method, wanted), got in zip(expected, _run(graph, X_sample, by_name), strict=False):
-        _compare(method, wanted, got)
+    def attempt(count: int) -> tuple[Any, list[NDArray[Any]]]:
+        first_row = X_sample[:1] if by_name else _as_tensor(X_sample[:1])
+        graph = _convert(steps, count, first_row, type(model).__name__)
+        return graph, _run(graph, X_sample, by_name)
+
+    try:
+        graph, results = attempt(len(steps))
+    except Exception as error:  # skl2onnx and onnxruntime have no base class for their errors.
+        step = type(steps[_first_failure(attempt, len(steps))]).__name__
+        raise ValueError(f"The step {step} cannot be exported to ONNX: {error}") from error
+    for (method, wanted), got in zip(expected, results, strict=False):
+        # skl2onnx's wrappers give a two-class score s as the columns −s and s.
+        paired = method == "decision_function" and wanted.ndim == 1
+        _compare(method, wanted, got[:, -1] if paired else got)
     return graph
+
+
+def _convert(steps: list[Any], count: int, first_row: Any, name: str) -> Any:
+    """Convert the first `count` steps."""
+    import skl2onnx
+    from skl2onnx.algebra.type_helper import guess_initial_types
+
+    from fastsvm.io._onnx import steps as foreign
+
+    options = {id(step): {"transform": True} for step in steps[:-1] if _is_ours(step)}
+    # skl2onnx cannot take a step that is "passthrough".
+    flat = make_pipeline(*steps[:count]) if count > 1 else steps[0]
+    return skl2onnx.convert_sklearn(
+        flat,
+        name,
+        guess_initial_types(first_row, None),
+        options=options | foreign.options(steps, ours=_is_ours(steps[-1])),
+        target_opset=_OPSETS,
+        custom_conversion_functions=foreign.CONVERTERS,
+    )
+
+
+def _first_failure(attempt: Callable[[int], Any], n_steps: int) -> int:
+    """Return the position of the step with which a failing pipeline starts to fail."""
+    for count in range(1, n_steps):
+        try:
+            attempt(count)
+        except Exception:
+            return count - 1
+    return n_steps - 1
 
 
 def _is_ours(step: Any) -> bool:
@@ -113,6 +150,8 @@ def _expected_outputs(model: Any, X: Any) -> list[tuple[str, NDArray[Any]]]:
 
 
 def _as_tensor(rows: Any) -> NDArray[Any]:
+    if len(rows.shape) == 1:  # Texts.
+        return np.asarray(rows)[:, None]
     rows = dense(rows)
     return rows if rows.dtype == np.float32 else rows.astype(np.float64)
 
@@ -124,7 +163,7 @@ def _run(graph: Any, X: Any, by_name: bool) -> list[NDArray[Any]]:
         graph.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     names, results = [entry.name for entry in session.get_inputs()], []
-    n_rows, width = X.shape
+    n_rows, width = X.shape[0], math.prod(X.shape[1:])
     for rows in row_blocks(n_rows, width, min(_BATCH_ENTRIES, _BATCH_ROWS * width)):
         batch = X[rows]
         tensors = (
