@@ -36,6 +36,7 @@ WRAPPED = {
     "calibrated QDA": calibrated(fastsvm.QuadraticDiscriminantAnalysis()),
     "calibrated SVCCV": calibrated(fastsvm.SVCCV(Cs=[1], gammas=[0.5], cv=2)),
     "calibrated pipeline": calibrated(scaled(LogisticRegression())),
+    "calibrated projection": calibrated(make_pipeline(fastsvm.LinearDiscriminantAnalysis(), SVC())),
     "calibrated search": calibrated(GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2)),
     "search": GridSearchCV(SVC(), {"C": [1]}, cv=2),
     "searched pipeline": GridSearchCV(scaled(SVC()), {"svc__C": [1]}, cv=2),

@@ -30,7 +30,7 @@ def register() -> None:
 
 def _is_transformer(scope: Any, model: Any) -> bool:
     asked = hasattr(model, "transform") and scope.get_options(model, {"transform": False})
-    return bool(asked and asked["transform"])
+    return bool(asked and (asked["transform"] or wrappers.is_inner_step(scope, model)))
 
 
 def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:

@@ -30,6 +30,12 @@ def in_wrapped_pipeline(scope: Any, model: Any) -> bool:
     return any(isinstance(held, Pipeline) and _ends_in(held, model) for held in _declared(scope))
 
 
+def is_inner_step(scope: Any, model: Any) -> bool:
+    """Return whether a model transforms the rows for a later step of a wrapped pipeline."""
+    pipelines = [held for held in _declared(scope) if isinstance(held, Pipeline)]
+    return any(_ends_in(step, model) for held in pipelines for _, step in held.steps[:-1])
+
+
 def _scored(wrapper: Any) -> list[Any]:
     """Return the members whose `decision_function` a wrapper reads."""
     if isinstance(wrapper, CalibratedClassifierCV):
