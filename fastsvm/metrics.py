@@ -7,6 +7,7 @@ Those that give a score also take matrices of 0 and 1, with a column for each la
 import inspect
 import warnings
 from dataclasses import dataclass
+from html import escape
 from numbers import Real
 from typing import Any
 
@@ -252,7 +253,7 @@ def f1_score(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """How a classifier did on some rows. It prints as a table.
+    """How a classifier did on some rows. It prints as a table, in a notebook too.
 
     Attributes
     ----------
@@ -276,7 +277,8 @@ class Report:
     f1: Floats
     support: NDArray[Any]
 
-    def __repr__(self) -> str:
+    def _columns(self) -> tuple[list[str], list[list[str]]]:
+        """Return the classes' names, and each column of the table under its heading."""
         names = [str(label) for label in self.labels.tolist()]
         form = "{:d}" if self.confusion.dtype.kind == "i" else "{:.6g}"
         columns = [
@@ -284,7 +286,25 @@ class Report:
             for name, counts in zip(names, self.confusion.T, strict=True)
         ]
         columns += [[name, *map("{:.3f}".format, getattr(self, name))] for name in _SCORES]
-        columns.append(["support", *map(form.format, self.support)])
+        return names, [*columns, ["support", *map(form.format, self.support)]]
+
+    def _repr_html_(self) -> str:
+        names, columns = self._columns()
+
+        def row(heading: str, cells: Any, tag: str) -> str:
+            rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+            return f"<tr><th>{escape(heading)}</th>{rest}</tr>"
+
+        headings, *lines = zip(*columns, strict=True)
+        over = f'<tr><td></td><th colspan="{len(names)}">predicted</th><td colspan="4"></td></tr>'
+        body = "".join(row(name, line, "td") for name, line in zip(names, lines, strict=True))
+        return (
+            f"<table><caption>accuracy {self.accuracy:.4f}</caption>"
+            f"<thead>{over}{row('actual', headings, 'th')}</thead><tbody>{body}</tbody></table>"
+        )
+
+    def __repr__(self) -> str:
+        names, columns = self._columns()
         margin = max(map(len, ["actual", *names]))
         lines = [name.ljust(margin) for name in ["actual", *names]]
         for k, column in enumerate(columns):

@@ -188,6 +188,13 @@ def _infeasibility(beta, lower, upper, total=0.0):
     return worst / (np.abs(beta).sum() or 1.0)
 
 
+def _through_origin(model, rise, fall, beta):
+    """Without an intercept the multiplier is 0, and Σβ is what it is. Return those three."""
+    if getattr(model, "fit_intercept", True):
+        return rise, fall, 0.0
+    return max(rise, 0.0), min(fall, 0.0), beta.sum()
+
+
 def _class_weights(model, members, weights):
     if model.class_weight == "balanced":
         totals = np.array([weights[rows].sum() for rows in members])
@@ -230,14 +237,14 @@ def _classification(model, beta, sums, signs, weights, intercept):
     def extremes(rows):
         return _extremes((signs - sums)[rows], beta[rows], lower[rows], upper[rows])
 
-    rise, fall = extremes(known)
-    groups = [known & (signs > 0), known & (signs < 0)] if by_nu else [known]
-    gap = max(0.0, *(np.subtract(*extremes(group)) for group in groups))
+    rise, fall, total = _through_origin(model, *extremes(known), beta)
+    groups = [extremes(known & (signs == sign)) for sign in (1, -1)] if by_nu else [(rise, fall)]
+    gap = max(0.0, *(top - bottom for top, bottom in groups))
     norm = beta @ sums
     objective = norm / 2 - (0 if by_nu else signs @ beta)
     off = max(rise - intercept, intercept - fall, 0.0)
     dual = objective / (C or 1) ** 2 if by_nu else objective
-    return gap, objective, dual, norm, _infeasibility(beta, lower, upper), off
+    return gap, objective, dual, norm, _infeasibility(beta, lower, upper, total), off
 
 
 def _regression(model, beta, sums, y, weights):
@@ -259,6 +266,8 @@ def _regression(model, beta, sums, y, weights):
     else:
         rise = max(rise_above - model.epsilon, rise_below + model.epsilon)
         fall = min(fall_above - model.epsilon, fall_below + model.epsilon)
+        rise, fall, total = _through_origin(model, rise, fall, beta)
+        breach = _infeasibility(beta, -bound, bound, total)
         gap, penalty = max(rise - fall, 0.0), model.epsilon * np.abs(beta).sum()
     off = max(rise - intercept, intercept - fall, 0.0)
     objective = norm / 2 - y @ beta + penalty

@@ -2,6 +2,7 @@
 
 import itertools
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -177,3 +178,12 @@ def test_scores_of_several_labels_a_row_are_scikit_learns(seed, average):
 def test_what_indicators_cannot_mean_is_refused(predicted, options, message):
     with pytest.raises(ValueError, match=message):
         metrics.f1_score(np.eye(2), predicted, **options)
+
+
+def test_a_notebook_gets_a_table_with_the_labels_as_text():
+    labels = ["<b>&", "<b>&", "ok"]
+    table = ElementTree.fromstring(metrics.evaluate(ECHO, labels[::-1], labels)._repr_html_())
+    rows = [[cell.text for cell in row] for row in table.iter("tr")]
+    assert rows[1][:4] == ["actual", "<b>&", "ok", "precision"]
+    assert rows[2] == ["<b>&", "1", "1", "0.500", "0.500", "0.500", "2"]
+    assert table.find("caption").text == "accuracy 0.3333"

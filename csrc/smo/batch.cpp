@@ -34,9 +34,13 @@ void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions
     if (!workspace) workspace = std::make_unique<Workspace>(kernel, team, cache_bytes);
     const Index first = batch.starts[k], variable = first * batch.all.sides;
     const Problem& all = batch.all;
-    const Problem problem{batch.starts[k + 1] - first, all.sides,
-                          all.linear + variable,       all.lower + variable,
-                          all.upper + variable,        advance(all.groups, variable)};
+    const Problem problem{batch.starts[k + 1] - first,
+                          all.sides,
+                          all.linear + variable,
+                          all.lower + variable,
+                          all.upper + variable,
+                          advance(all.groups, variable),
+                          all.equalities};
     const Iterate& state = batch.iterate;
     const Iterate iterate{state.beta + variable,
                           {state.sums.value + first, state.sums.error + first},

@@ -87,7 +87,7 @@ void make_feasible(const Problem& problem, const double* totals, double* beta) {
     if (stretched >= problem.upper[v]) beta[v] = problem.upper[v];
     if (stretched <= problem.lower[v]) beta[v] = problem.lower[v];
   }
-  for (int group = 0; group < problem.group_count(); ++group) {
+  for (int group = 0; problem.equalities && group < problem.group_count(); ++group) {
     Balancer(problem, group, totals[group], beta).balance();
   }
 }

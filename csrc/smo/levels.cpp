@@ -28,7 +28,8 @@ Levels::Levels(const Problem& problem, const double* beta, const double* totals,
       matrix_(matrix) {
   const Extremes extremes = shard.extremes();
   for (int group = 0; group < 2; ++group)
-    multipliers_[group] = extremes.middle(group), modes_[group].factor = kFirstFactors[group];
+    multipliers_[group] = problem.equalities ? extremes.middle(group) : 0,
+    modes_[group].factor = kFirstFactors[group];
 }
 
 // Returns 1 / Σ K(i, j) for the group's free variables i, where j runs over them too. Moving them
@@ -59,6 +60,7 @@ Moves Levels::even_shares(int group, bool sampled) {
 }
 
 void Levels::next_sweep() {
+  if (!problem_.equalities) return;
   const double levels[2] = {level(0), level(1)};
   std::copy_n(levels, 2, multipliers_);
   double give = 1;
@@ -77,7 +79,7 @@ void Levels::next_sweep() {
 }
 
 void Levels::balance() {
-  if (excess_[0] == 0 && excess_[1] == 0) return;
+  if (!problem_.equalities || (excess_[0] == 0 && excess_[1] == 0)) return;
   std::vector<double> balanced(beta_, beta_ + problem_.variables());
   for (int group = 0; group < problem_.group_count(); ++group) {
     const Moves shares = even_shares(group, false);

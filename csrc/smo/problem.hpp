@@ -5,6 +5,8 @@
 // Each row has one variable β or, in regression, two; the row's coefficient c is their sum. There
 // is one group, or two in the ν forms. A variable's *slope* is p − (Kc)[its row]. The optimum is
 // where, in each group, no variable that can rise has a larger slope than one that can fall.
+//
+// Without an intercept there is no equality. That is as if a reservoir with the slope 0 took up Σβ.
 #pragma once
 
 #include <algorithm>
@@ -22,6 +24,7 @@ struct Problem {
   const double* lower = nullptr;
   const double* upper = nullptr;
   const std::uint8_t* groups = nullptr;  // 0 or 1. Null if there is one group.
+  bool equalities = true;
 
   Index variables() const { return rows * sides; }
   Index row(Index variable) const { return variable >> (sides - 1); }

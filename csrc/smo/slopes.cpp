@@ -59,6 +59,7 @@ Extremes Slopes::shifted_extremes() const {
     return found;
   };
   Extremes all;
+  if (!problem_.equalities) all.top[0] = all.bottom[0] = 0;
   scan_pieces(scan, [&](const Extremes& found) {
     for (int group = 0; group < 2; ++group) {
       all.top[group] = std::max(all.top[group], found.top[group]);
@@ -87,7 +88,7 @@ Totals Slopes::totals() const {
     sums.free_slope[group] += slope(v);
     sums.free_count[group] += 1;
   });
-  sums.sum = sum.value(), sums.second_sum = second_sum.value();
+  sums.sum = problem_.equalities ? sum.value() : 0, sums.second_sum = second_sum.value();
   if (!std::isfinite(sums.quadratic - sums.linear)) {
     throw std::invalid_argument(
         "The objective overflows float64: the features, the targets, the weights or C are too "

@@ -58,6 +58,12 @@ class Slopes {
     return {problem_.row(v), problem_.group(v), slope(v),
             beta_[v],        problem_.lower[v], problem_.upper[v]};
   }
+  // Frees a block from the equality that its problem does not have.
+  void add_reservoir(std::vector<BlockVariable>& block) const {
+    static constexpr double kNoStiffness[2] = {};
+    if (!problem_.equalities && !block.empty())
+      block.push_back({block[0].row, 0, 0, 0, -kInfinity, kInfinity, kNoStiffness});
+  }
   // Leaves the gradient to the caller.
   void set(Index variable, double value);
 

@@ -55,6 +55,7 @@ Round SmallSolver::take_round(const Problem& problem, const double* beta, Slopes
                               BlockStop stop) {
   variables_.clear();
   for (Index v = 0; v < problem.variables(); ++v) variables_.push_back(slopes.for_block(v));
+  slopes.add_reservoir(variables_);
   const auto fill = [&](Span<const Index> rows, double* const* out) {
     for (Index s = 0; s < rows.size(); ++s) {
       // The padding, which is most of the smallest blocks, repeats one row.

@@ -153,6 +153,7 @@ class Solver {
     }
     block_.clear();
     for (Index v : chosen_) block_.push_back(shard_.for_block(v));
+    shard_.add_reservoir(block_);
   }
 
   template <class T>
@@ -170,10 +171,10 @@ class Solver {
   void apply_block(const BlockSolver<T>& solver, Round& round) {
     // A block of exactly the active rows, in order, already holds the values of the update.
     const bool reuse = whole_ && problem_.sides == 1 && !problem_.groups &&
-                       length(block_) == length(gradient_.active());
+                       length(chosen_) == length(gradient_.active());
     std::vector<const T*> filled;
     std::vector<Index> moved;
-    for (Index k = 0; k < length(block_); ++k) {
+    for (Index k = 0; k < length(chosen_); ++k) {
       const Index v = chosen_[k];
       if (block_[k].beta != beta_[v]) {
         free_count_ -= shard_.is_free(v);
@@ -232,7 +233,8 @@ Outcome solve_in_order(const Problem& problem, Iterate iterate, SmoOptions optio
     }
     if (options.max_updates >= 0) options.max_updates -= outcome.updates;
     outcome.updates = updates += outcome.updates;
-    if (outcome.status == Status::kConverged) return outcome;
+    if (!problem.equalities) outcome.multipliers[0] = 0;
+    if (outcome.status == Status::kConverged || !problem.equalities) return outcome;
     if (outcome.balanced || outcome.status != Status::kStalled || restarts == kMostRestarts) {
       balance_multipliers(problem, iterate, options.totals, outcome.multipliers);
       return outcome;
@@ -260,7 +262,7 @@ Outcome solve(const Problem& problem, Iterate iterate, SmoOptions options, Works
        errors = ordered(iterate.sums.error, 1);
   const Outcome outcome = solve_in_order(
       {problem.rows, sides, linear.data(), lower.data(), upper.data(),
-       problem.groups ? groups.data() : nullptr},
+       problem.groups ? groups.data() : nullptr, problem.equalities},
       {beta.data(), {values.data(), errors.data()}, iterate.basis ? basis.data() : nullptr},
       options, workspace);
   for (Index k = 0; k < problem.rows; ++k) {

@@ -58,6 +58,7 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
         const double* lower
         const double* upper
         const uint8_t* groups
+        bool equalities
 
     cdef cppclass Sums:
         double* value
@@ -180,6 +181,7 @@ cdef Problem problem_of(problems, Loans loans) except *:
     problem.lower = loans.reals(problems.lower, size)
     problem.upper = loans.reals(problems.upper, size)
     problem.groups = <const uint8_t*>loans.flat(problems.groups, False, 1, size, False)
+    problem.equalities = problems.equalities
     return problem
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -172,6 +172,18 @@ def encode_labels(
         warnings.warn(message, UserWarning, stacklevel=4)
     positions = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int64)
     return Labels(seen[kept], positions[codes], factors[kept], sample_weight * factors[codes])
+
+
+def codes_among(classes: NDArray[Any], y: ArrayLike, n_rows: int) -> Indices:
+    """Return the position of each label among a fitted model's classes."""
+    labels = column_or_1d(y)
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
+    positions = {label: k for k, label in enumerate(classes.tolist())}
+    try:
+        return np.array([positions[label] for label in labels.tolist()], np.int64)
+    except KeyError as error:
+        raise ValueError(f"y has the label {error}, which is not among classes_.") from None
 
 
 def _factors_from(class_weight: Mapping[Any, float], classes: list[Any]) -> Floats:

@@ -37,7 +37,7 @@ class SVC(OnCluster, svm.SVC):
     Each worker keeps its rows and their gradient, and offers its violators. The client solves that
     block and sends back the rows that moved. The objective, the arguments and the attributes are
     the same, with one attribute more. A precomputed or callable kernel, ``C=inf``,
-    ``probability=True`` and ``warm_start=True`` raise.
+    ``probability=True``, ``fit_intercept=False`` and ``warm_start=True`` raise.
 
     {n_jobs}
     ``cache_size`` is for each worker too.
@@ -69,6 +69,7 @@ class SVC(OnCluster, svm.SVC):
         self._refuse(
             "probability", given(self.probability), "Calibrate to_local() on held-out rows."
         )
+        self._refuse("fit_intercept", not self.fit_intercept, "Leave it True.")
         self._refuse("warm_start", self.warm_start, "Leave it False.")
         with controlled(self) as control, self._shards(X, y, sample_weight, control) as shards:
             census = shards.census

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
@@ -24,14 +24,15 @@ _INK = "#222222"
 _RESOLUTION = 400
 # Free space around the rows, as a share of their range.
 _BORDER = 0.07
-# A linear SVM's rows lie on its margin only to within the solver's tolerance.
-_ON_MARGIN = 1.01
+# Rows lie on a margin only to within the solver's tolerance.
+_ON_MARGIN = 0.01
 
 
 def decision_regions(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
     """Draw rows of two features over the regions that a classifier gives to each class.
 
-    For an SVM, dashed lines mark the margins and rings mark the support vectors.
+    For an SVM, dashed lines mark the margins, rings the support vectors, and crosses the rows that
+    violate a margin.
 
     Parameters
     ----------
@@ -88,11 +89,21 @@ def decision_regions(model: Any, X: Any, y: ArrayLike, ax: Axes | None = None) -
     if hasattr(final, "support_") or "hinge" in str(getattr(final, "loss", "")):
         for margin in _margins(final, cells):
             _outline(ax, xs, ys, margin.reshape(regions.shape) - 1, linewidths=0.8, linestyles="--")
+        own = np.full(len(labels), np.nan)  # Each row's value on its own class's margin.
+        for label, margin in zip(
+            getattr(final, "classes_", ()), _margins(final, rows), strict=True
+        ):
+            own[labels == label] = margin[labels == label]
         if hasattr(final, "classes_"):
             ax.plot([], [], "--", color=_INK, linewidth=0.8, label="margin")
-        vectors = _support_vectors(final, rows, points, labels, transformed=rows is not X)
+        vectors = points[own < 1 + _ON_MARGIN]
+        if hasattr(final, "support_"):
+            vectors = _support_vectors(final, rows, points, transformed=rows is not X)
         ring: Any = {"facecolors": "none", "edgecolors": _INK, "linewidths": 0.7}
         ax.scatter(vectors[:, 0], vectors[:, 1], s=85, label="support vector", **ring)
+        if len(short := points[own < 1 - _ON_MARGIN]):
+            cross: Any = {"marker": "x", "color": _INK, "linewidths": 0.6}
+            ax.scatter(short[:, 0], short[:, 1], s=42, label="margin violation", **cross)
     names = list(getattr(X, "columns", ["feature 0", "feature 1"]))
     ax.set(xlabel=names[0], ylabel=names[1], xlim=extent[:2], ylim=extent[2:])
     ax.set_title(type(final).__name__)
@@ -152,15 +163,8 @@ def _margins(svm: Any, X: Any) -> list[Floats]:
     return list(np.minimum(scores, np.negative(rivals)))
 
 
-def _support_vectors(
-    svm: Any, rows: Any, points: Floats, labels: NDArray[Any], *, transformed: bool
-) -> Floats:
+def _support_vectors(svm: Any, rows: Any, points: Floats, *, transformed: bool) -> Floats:
     """Return the support vectors in the plane of `points`, which `svm` sees as `rows`."""
-    if not hasattr(svm, "support_"):
-        pairs = zip(svm.classes_, _margins(svm, rows), strict=True)
-        return points[
-            np.any([(labels == k) & (margin < _ON_MARGIN) for k, margin in pairs], axis=0)
-        ]
     # A transformation cannot be undone, but the rows that it turns into support vectors are known.
     if transformed or not svm.support_vectors_.shape[0]:
         vectors = set(map(tuple, dense(svm.support_vectors_)))

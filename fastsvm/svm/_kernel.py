@@ -48,6 +48,9 @@ degree : int, default=3
     The polynomial kernel's degree.
 coef0 : float, default=0.0
     The constant in the polynomial and sigmoid kernels.""",
+    "intercept": """\
+fit_intercept : bool, default=True
+    False drops the intercept, and with it the constraint Σβ = 0.""",
     "gamma": """\
 gamma : {"scale", "auto"} or float, default="scale"
     γ. "scale" is 1 / (n_features × the weighted variance of ``X``); "auto" is 1 / n_features.""",
@@ -151,6 +154,7 @@ class KernelEstimator(Estimator):
         gamma = partial(resolve_gamma, self.gamma, X, sample_weight, control)
         function = KernelFunction.of(self.kernel, gamma, self.coef0, self.degree)
         X = supply_of(self.kernel).for_solver(self, X)
+        balanced &= bool(getattr(self, "fit_intercept", True))
         return KernelSolver(X, rows, function, self._settings(), control, balanced)
 
     def _last_solution(self, n_rows: int) -> Floats | None:

@@ -25,7 +25,13 @@ from fastsvm._common.arrays import Floats, Labels, Matrix
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import Estimator, atomic, public, wants_probability
 from fastsvm._estimator.certify import certify, controlled, warn_unconverged
-from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
+from fastsvm._estimator.inputs import (
+    check_arguments,
+    check_weights,
+    check_X_y,
+    codes_among,
+    encode_labels,
+)
 from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin, linear_scores, warm_models
 from fastsvm._solvers.linear.columns import UsedColumns
 from fastsvm._solvers.linear.problem import (
@@ -267,6 +273,21 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
             norms = np.zeros(1)
         self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
         certify(self, solution.objective, solution.gap, solution.status)
+
+    def slack(self, X: Any, y: ArrayLike) -> Floats:
+        """Return ξ = max(0, 1 − y·f(x)): how far each row falls short of its margin.
+
+        Two classes give one value a row. More give a column for each class against the rest, or
+        for Crammer–Singer one column, in which y·f is the own class's lead over the best other.
+        """
+        scores = linear_scores(self, X)
+        codes = codes_among(self.classes_, y, len(scores))
+        if scores.ndim == 1:
+            return np.maximum(1 - (2 * codes - 1) * scores, 0.0)
+        own = codes[:, None] == np.arange(scores.shape[1])
+        if self.multi_class == "crammer_singer":
+            return ((scores + ~own).max(axis=1) - scores[own])[:, None]
+        return np.maximum(1 - np.where(own, scores, -scores), 0.0)
 
     @available_if(wants_probability)
     def predict_log_proba(self, X: Any) -> Floats:

@@ -13,12 +13,18 @@ from fastsvm._common.arrays import Floats, Indices, Labels
 from fastsvm._common.control import Control, Status
 from fastsvm._estimator.base import Classifier, atomic, wants_probability
 from fastsvm._estimator.certify import controlled, warn_unconverged
-from fastsvm._estimator.inputs import check_arguments, check_weights, encode_labels
+from fastsvm._estimator.inputs import check_arguments, check_weights, codes_among, encode_labels
 from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
 from fastsvm._solvers.kernel.centroids import Centroids
 from fastsvm._solvers.kernel.one_vs_one import SortedRows, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
-from fastsvm._solvers.kernel.pairs import PairBatch, count_votes, one_vs_rest, pair_batches
+from fastsvm._solvers.kernel.pairs import (
+    PairBatch,
+    class_pairs,
+    count_votes,
+    one_vs_rest,
+    pair_batches,
+)
 from fastsvm._solvers.kernel.smo import Ends, KernelSolver
 from fastsvm.svm._kernel import KernelEstimator
 
@@ -170,6 +176,19 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         else:
             winners = model.winners(X, orientation(k), self.n_jobs)
         return self.classes_.take(winners)
+
+    def slack(self, X: Any, y: ArrayLike) -> Floats:
+        """Return ξ = max(0, 1 − y·f(x)): how far each row falls short of its margin.
+
+        Two classes give one value a row. More give a column for each pair of classes, with 0 for
+        the rows of other classes.
+        """
+        decisions, k = self._decisions(X), len(self.classes_)
+        codes = codes_among(self.classes_, y, len(decisions))[:, None]
+        first, second = class_pairs(k)
+        signs = orientation(k) * ((codes == first) * 1.0 - (codes == second))
+        slack = np.maximum(np.abs(signs) - signs * decisions, 0.0)
+        return slack[:, 0] if k == 2 else slack
 
     @available_if(wants_probability)
     def predict_proba(self, X: Any) -> Floats:

@@ -36,7 +36,7 @@ class SVC(OneVsOneClassifier):
     C : float, default=1.0
         The price of a margin violation. ``numpy.inf`` asks for a hard margin, and raises
         ValueError if the classes overlap.
-    {kernel gamma smo class_weight voting}
+    {intercept kernel gamma smo class_weight voting}
     {n_jobs max_time warm_start verbose}
 
     Attributes
@@ -73,6 +73,7 @@ class SVC(OneVsOneClassifier):
     n_jobs: int | None = None
     max_time: float | None = None
     warm_start: bool = False
+    fit_intercept: bool = True
 
     def _check_problem(self, labels: Labels) -> None:
         if np.inf == self.C and not KERNELS[kernel_name(self.kernel)].definite:
@@ -85,7 +86,7 @@ class SVC(OneVsOneClassifier):
         self, solver: KernelSolver, batch: PairBatch, weights: Floats, last: Floats | None
     ) -> PairFits:
         C = float(self.C)
-        problems = c_form(batch, row_bounds(C, weights), self.tol)
+        problems = c_form(batch, row_bounds(C, weights), self.tol, bool(self.fit_intercept))
         if np.inf == C:
             return fit_hard_margin(solver, problems)
         if last is not None:

@@ -56,6 +56,7 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
             upper = row_bounds(C, weights[rows])
             # Σc = 0, so a constant in the targets only moves the intercept, and costs digits.
             level = np.partition(targets[rows], len(rows) // 2)[len(rows) // 2]
+            level *= bool(getattr(self, "fit_intercept", True))
             problems = self._with_tube(
                 Problems.single(
                     linear=(targets[rows] - level).repeat(2).reshape(-1, 2),
@@ -99,7 +100,7 @@ class SVR(_KernelRegressor):
         The price of a unit of error outside the tube.
     epsilon : float, default=0.1
         ε: errors up to this size cost nothing.
-    {kernel gamma smo}
+    {intercept kernel gamma smo}
     {n_jobs max_time warm_start verbose}
 
     Attributes
@@ -129,9 +130,11 @@ class SVR(_KernelRegressor):
     n_jobs: int | None = None
     max_time: float | None = None
     warm_start: bool = False
+    fit_intercept: bool = True
 
     def _with_tube(self, problems: Problems) -> Problems:
-        return replace(problems, linear=problems.linear + float(self.epsilon) * np.array([-1, 1]))
+        linear = problems.linear + float(self.epsilon) * np.array([-1, 1])
+        return replace(problems, linear=linear, equalities=bool(self.fit_intercept))
 
     def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
         return solver.linear_guess(problems, problems.linear.sum(axis=1) / 2, float(self.epsilon))

@@ -68,7 +68,7 @@ def test_margins_lie_at_scores_of_one(model):
     assert_allclose(model.decision_function(negative), -1, atol=0.01)
     assert_allclose(model.decision_function(positive), 1, atol=0.01)
     assert_allclose(model.decision_function(lines(ax, dashed=False)[0]), 0, atol=0.05)
-    assert legend(ax) == ["0", "1", "margin", "support vector"]
+    assert legend(ax) == ["0", "1", "margin", "support vector", "margin violation"]
 
 
 @pytest.mark.parametrize("k", [2, 3])
@@ -159,3 +159,13 @@ def test_the_manuals_figure_can_be_drawn(tmp_path):
     script = Path(__file__).parents[2] / "docs" / "figures" / "choosing_a_model.py"
     runpy.run_path(str(script))["main"](tmp_path / "figure.png")
     assert pyplot.imread(tmp_path / "figure.png").std() > 0.05
+
+
+@pytest.mark.parametrize("model", [SVC(), LinearSVC(), LinearSVC(multi_class="crammer_singer")])
+@pytest.mark.parametrize("k", [2, 3])
+def test_crosses_mark_the_rows_with_slack(model, k):
+    X, y = blobs(k=k, d=2)
+    ax = plot.decision_regions(model.fit(X, y), X, y)
+    short = model.slack(X, y).reshape(len(y), -1).max(axis=1) > 0.01
+    assert 0 < short.sum() < len(y)
+    assert_array_equal(drawn(ax, "margin violation"), X[short])

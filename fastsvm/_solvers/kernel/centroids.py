@@ -58,6 +58,7 @@ class Centroids:
             + np.sign(self.totals[a])
             - np.sign(self.totals[b])
         )
+        intercept *= fits.problems.equalities
         outcomes.intercept[skipped] = intercept[skipped]
         outcomes.quadratic[skipped] = outcomes.objective[skipped] = np.nan
         outcomes.gap[skipped] = np.inf

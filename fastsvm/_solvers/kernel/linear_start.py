@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.linear.problem import FREE, LARGEST_MAGNITUDE, Loss, Options, Problem
+from fastsvm._solvers.linear.problem import FREE, LARGEST_MAGNITUDE, Loss, Options, Problem, by_rows
 from fastsvm._solvers.moments import shift_full_columns
 
 # The relative duality gap is lowered by _GAP_FALL at a time, until the maximal violating pair's gap
@@ -32,21 +32,27 @@ def linear_start_pays(n_rows: Indices, n_features: int) -> NDArray[np.bool_]:
 
 
 def linear_start(
-    X: Matrix, target: Floats, upper: Floats, epsilon: float | None, tol: float, control: Control
+    X: Matrix,
+    target: Floats,
+    upper: Floats,
+    epsilon: float | None,
+    tol: float,
+    control: Control,
+    intercept: bool = True,
 ) -> Floats | None:
     """Solve the free-intercept hinge or ε-insensitive problem, and return its dual variables.
 
     `upper` is each row's C times its weight. `target` is ±1 if `epsilon` is None. The result beta
-    gives w = Xᵀbeta, lies in its box, is on a bound for each row off the margin, and sums to zero.
-    Its maximal violating pair's gap is within `tol` unless time or precision ran out. None means
-    that there is no useful start.
+    gives w = Xᵀbeta, lies in its box, is on a bound for each row off the margin, and with an
+    `intercept` sums to zero. Its maximal violating pair's gap is within `tol` unless time or
+    precision ran out. None means that there is no useful start.
     """
-    X = _packed(X)
+    X = _packed(X) if intercept else by_rows(X)
     target, upper = (np.require(v, np.float64, ["C", "A"]) for v in (target, upper))
     if not max(upper.max(), np.abs(target).max()) <= LARGEST_MAGNITUDE:
         return None
     loss = Loss(target, upper, epsilon, squared=False)
-    problem, best, best_gap = Problem(loss, FREE), None, np.inf
+    problem, best, best_gap = Problem(loss, FREE if intercept else 0.0), None, np.inf
     solution = replace(problem.cold_start(X.shape[1]), sigma=np.zeros(1))
     steps, aim = _MOST_STEPS, _FIRST_GAP
     while best_gap > tol and aim >= _LEAST_GAP and not control.expired():
@@ -54,8 +60,8 @@ def linear_start(
         solvers.linear_fit(X, problem, options, 0, LARGEST_MAGNITUDE, solution, control)
         if solution.duals is None or not solution.gap[0] < 1:
             break
-        beta = _balanced(solution.duals[0], loss)
-        if (gap := _pair_gap(X, loss, beta)) < best_gap:
+        beta = _balanced(solution.duals[0], loss) if intercept else solution.duals[0].copy()
+        if (gap := _pair_gap(X, loss, beta, intercept)) < best_gap:
             best, best_gap = beta, gap
         steps, aim = steps - solution.n_iter[0], solution.gap[0] / _GAP_FALL
         if solution.status[0] != Status.CONVERGED or steps <= 0:
@@ -89,7 +95,7 @@ def _balanced(beta: Floats, loss: Loss) -> Floats:
     return loss.clip(beta - np.sign(excess) * (room + given))
 
 
-def _pair_gap(X: Matrix, loss: Loss, beta: Floats) -> float:
+def _pair_gap(X: Matrix, loss: Loss, beta: Floats, intercept: bool) -> float:
     """Return the gap of the maximal violating pair, which is what the kernel solver will find."""
     # BLAS would leave its threads spinning beside the solver's.
     values = (
@@ -101,4 +107,5 @@ def _pair_gap(X: Matrix, loss: Loss, beta: Floats) -> float:
     lower, upper = loss.clip(-loss.cost), loss.clip(loss.cost)
     rising = (residual - np.where(beta >= 0, epsilon, -epsilon))[beta < upper]
     falling = (residual - np.where(beta > 0, epsilon, -epsilon))[beta > lower]
-    return float(rising.max(initial=-np.inf) - falling.min(initial=np.inf))
+    end = np.inf if intercept else 0.0
+    return float(rising.max(initial=-end) - falling.min(initial=end))

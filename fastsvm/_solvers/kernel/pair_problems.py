@@ -17,6 +17,8 @@ from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problem
 _LEAST_MARGIN = 1e-12
 # The same limit as a distance between the classes, in radii, with room for the solver's last gap.
 _LEAST_SEPARATION = 2e-6
+# The factor on C from one try at a hard margin to the next. Trades their number against their cost.
+_C_STEP = 100.0
 # The folds only feed a two-parameter sigmoid, so they stop at this many times tol, up to a limit.
 _FOLD_TOLS, _LOOSEST_FOLD = 30, 0.03
 
@@ -32,8 +34,8 @@ class PairFits:
     cause: str | None = None  # Of a failure to converge, if the status does not tell it.
 
 
-def c_form(batch: PairBatch, upper: Floats, tol: float) -> Problems:
-    """Return  min ½βᵀKβ − yᵀβ  subject to  0 ≤ yβ ≤ upper  and  Σβ = 0."""
+def c_form(batch: PairBatch, upper: Floats, tol: float, intercept: bool = True) -> Problems:
+    """Return  min ½βᵀKβ − yᵀβ  subject to  0 ≤ yβ ≤ upper  and, for an intercept,  Σβ = 0."""
     signs, count = batch.signs[:, None], len(batch.starts) - 1
     bounds = signs * upper[:, None]
     return Problems(
@@ -44,6 +46,7 @@ def c_form(batch: PairBatch, upper: Floats, tol: float) -> Problems:
         upper=np.maximum(bounds, 0),
         totals=np.zeros((count, 2)),
         tols=np.full(count, float(tol)),
+        equalities=intercept,
     )
 
 
@@ -98,11 +101,62 @@ def fit_nu(
     )
 
 
+def _require_margin(bound: float, squared_radius: float, where: str = "") -> None:
+    if bound <= _LEAST_SEPARATION * np.sqrt(squared_radius):
+        raise ValueError(
+            f"C=inf asks for a hard margin, but the classes overlap, or all but: no margin{where} "
+            f"exceeds {bound:.2g}, beside a data radius of {np.sqrt(squared_radius):.2g}. "
+            "Use a finite C, or scale the features."
+        )
+
+
+def _undecided(bound: float) -> str:
+    return (
+        f"separability is undecided: the budget ended with the margin at most {bound:.2g}. Use a "
+        "finite C, or raise max_iter or max_time if they are set"
+    )
+
+
+def _fit_hard_margin_through_origin(solver: KernelSolver, problems: Problems) -> PairFits:
+    """Raise C until it holds no coefficient back. No sum is fixed, so there is no ν-form.
+
+    √(βᵀKβ) / Σ|β| bounds the margin for any β, and falls with C if the classes overlap.
+    """
+    squared_radius, firsts = solver.squared_radius(), problems.starts[:-1]
+    unit = replace(problems, lower=np.sign(problems.lower), upper=np.sign(problems.upper))
+    iterate, updates, C = (
+        Iterate.guess(unit),
+        np.zeros(len(firsts)),
+        _C_STEP / (squared_radius or 1),
+    )
+    while True:
+        left = max(solver.max_updates - int(updates.max()), min(solver.max_updates, 0))
+        found = solver.solve(unit.scaled(C), iterate, left)
+        sizes, updates = np.abs(iterate.coefficients), updates + found.updates
+        held, mass = np.maximum.reduceat(sizes, firsts) >= C, np.add.reduceat(sizes, firsts)
+        judged = held & np.isfinite(found.quadratic)
+        bound = float((np.sqrt(found.quadratic[judged].clip(0)) / mass[judged]).min(initial=np.inf))
+        _require_margin(bound, squared_radius, " about the origin")
+        if (
+            not held.any()
+            or np.isin(found.status, [Status.MAX_ITER, Status.MAX_TIME, Status.SKIPPED]).any()
+        ):
+            break
+        # The objective along the ray says whether the whole solution grows with C.
+        grows = held & (mass > np.sqrt(_C_STEP) * found.quadratic)
+        iterate, C = iterate.scaled(problems.spread(np.where(grows, _C_STEP, 1))), C * _C_STEP
+    outcomes = replace(found, updates=updates, gap=np.where(held, np.inf, found.gap))
+    cause = _undecided(bound) if held.any() else None
+    return PairFits(unit.scaled(C), iterate, outcomes, np.full(len(firsts), np.inf), cause)
+
+
 def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:
     """Find the nearest points of the classes' convex hulls, then certify them in C-form.
 
     The C-form alone is unbounded when the classes overlap, and shows it only slowly.
     """
+    if not problems.equalities:
+        return _fit_hard_margin_through_origin(solver, problems)
     count, squared_radius = len(problems.tols), solver.squared_radius()
     hulls = _nu_form(problems, np.full(count, 2.0), squared_radius)
     nearest = Iterate.guess(hulls)
@@ -110,12 +164,7 @@ def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:
     begun = (first.status != Status.SKIPPED) & np.isfinite(first.quadratic)
     quadratic = np.where(begun, first.quadratic, np.inf)
     margin_bound = float(np.sqrt(max(quadratic.min(), 0)) / 2)  # √(βᵀKβ) / Σ|β|
-    if margin_bound <= _LEAST_SEPARATION * np.sqrt(squared_radius):
-        raise ValueError(
-            f"C=inf asks for a hard margin, but the classes overlap, or all but: no margin exceeds "
-            f"{margin_bound:.2g}, beside a data radius of {np.sqrt(squared_radius):.2g}. "
-            "Use a finite C, or scale the features."
-        )
+    _require_margin(margin_bound, squared_radius)
     iterate = nearest.scaled(problems.spread(2 / quadratic))
     cause, updates_left = None, solver.max_updates
     if updates_left >= 0:
@@ -124,10 +173,7 @@ def fit_hard_margin(solver: KernelSolver, problems: Problems) -> PairFits:
         updates_left = 0
         # The iterate separates the classes if ρ exceeds the spread of the slopes about it.
         if (unfinished & begun & (first.margin <= first.gap / 2)).any():
-            cause = (
-                f"separability is undecided: the budget ended with the margin at most "
-                f"{margin_bound:.2g}. Use a finite C, or raise max_iter or max_time if they are set"
-            )
+            cause = _undecided(margin_bound)
     second = solver.solve(problems, iterate, updates_left)
     status = np.where(unfinished, first.status, second.status)
     outcomes = replace(second, updates=first.updates + second.updates, status=status)

@@ -32,6 +32,7 @@ class Problems:
     groups: NDArray[np.bool_] | None = None
     # If given, a problem's tol is relative to its margin ρ, which counts as zero below this.
     margin_floors: Floats | None = None
+    equalities: bool = True  # Without them the totals are zero and unused, and so is the intercept.
 
     @classmethod
     def single(
@@ -204,7 +205,9 @@ class KernelSolver:
         for k in large:
             own = slice(problems.starts[k], problems.starts[k + 1])
             X, tol = self.X[self.rows[problems.rows[own]]], float(problems.tols[k])
-            start = linear_start(X, target[own], upper[own], epsilon, tol, self.control)
+            start = linear_start(
+                X, target[own], upper[own], epsilon, tol, self.control, problems.equalities
+            )
             guess[own] = 0 if start is None else start
         return guess
 
