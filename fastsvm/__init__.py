@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         LinearDiscriminantAnalysis,
         QuadraticDiscriminantAnalysis,
     )
+    from fastsvm.interop import from_sklearn, patch_sklearn, to_sklearn, unpatch_sklearn
     from fastsvm.linear_model import LeastSquaresClassifier, LogisticRegression
     from fastsvm.svm import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 else:
@@ -21,6 +22,7 @@ else:
         {
             "_estimator.config": "show_config",
             "discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
+            "interop": "from_sklearn patch_sklearn to_sklearn unpatch_sklearn",
             "linear_model": "LeastSquaresClassifier LogisticRegression",
             "svm": "SVC SVCCV SVR LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
         },
@@ -40,5 +42,9 @@ __all__ = [
     "OneClassSVM",
     "QuadraticDiscriminantAnalysis",
     "__version__",
+    "from_sklearn",
+    "patch_sklearn",
     "show_config",
+    "to_sklearn",
+    "unpatch_sklearn",
 ]

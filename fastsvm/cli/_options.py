@@ -119,6 +119,11 @@ def _parser() -> argparse.ArgumentParser:
     predict = command("predict", "Apply a model, as svm-predict does.", _PREDICT_OPTIONS)
     predict.add_argument("model", metavar="MODEL", help="a LIBSVM model file")
     predict.add_argument("output", metavar="OUTPUT", help="gets one prediction a row")
+    purpose = "Run a Python script with scikit-learn's estimators patched to use fastsvm."
+    run = commands.add_parser("run", help=purpose, description=purpose, allow_abbrev=False)
+    run.add_argument("-v", "--verbose", action="store_true", help="say which library runs each fit")
+    run.add_argument("script", metavar="SCRIPT", help="a Python file")
+    run.add_argument("arguments", metavar="ARGUMENT", nargs="*", default=[], help="for the script")
     return parser
 
 
@@ -144,4 +149,10 @@ def _normalised(arguments: Sequence[str]) -> list[str]:
 
 
 def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
-    return _parser().parse_args(_normalised(arguments))
+    if list(arguments[:1]) != ["run"]:
+        return _parser().parse_args(_normalised(arguments))
+    # argparse would take a "--" out of the script's arguments.
+    end = next((n for n, word in enumerate(arguments) if n and word[:1] != "-"), len(arguments))
+    options = _parser().parse_args(arguments[: end + 1])
+    options.arguments = list(arguments[end + 1 :])
+    return options

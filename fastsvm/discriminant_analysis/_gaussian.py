@@ -157,8 +157,9 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
     def _stored_moments(self) -> Moments:
         if self._scatter is None:
             raise ValueError(
-                "partial_fit cannot continue this model: it was fitted on more features than "
-                "rows, without a covariance matrix. Use partial_fit from the start."
+                "partial_fit cannot continue this model: it was converted, or fitted on more "
+                ""
+                "features than rows, without a covariance matrix. Use partial_fit from the start."
             )
         return Moments(self._counts, self.means_, self._scatter)
 

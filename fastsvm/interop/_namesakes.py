@@ -1,0 +1,267 @@
+"""The estimators that both libraries have, and how their arguments and fitted state translate."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import linalg
+from sklearn import discriminant_analysis, linear_model, svm
+from sklearn.utils import _safe_indexing
+
+from fastsvm._common.arrays import as_result, canonical, with_zeros
+from fastsvm._estimator.state import State
+from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.functions import KernelFunction, kernel_name
+from fastsvm._solvers.kernel.one_vs_one import orientation
+from fastsvm._solvers.moments import Moments
+from fastsvm.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from fastsvm.linear_model import LogisticRegression
+from fastsvm.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+
+# While this is set, scikit-learn's own code runs in spite of the patch.
+STOCK = ContextVar("stock", default=False)
+
+_THEIR_KERNELS = "linear", "poly", "rbf", "sigmoid", "precomputed", "callable"
+_SHARED = "n_features_in_ feature_names_in_ classes_"
+_KERNEL_RECORD = f"{_SHARED} class_weight_ shape_fit_ n_iter_ fit_status_ offset_"
+
+
+@functools.cache
+def defaults(kind: type) -> State:
+    return {name: p.default for name, p in inspect.signature(kind).parameters.items()}
+
+
+def held(model: Any, names: str) -> State:
+    return {name: vars(model)[name] for name in names.split() if name in vars(model)}
+
+
+def common_arguments(model: Any, source: type, target: type) -> State:
+    """Return the arguments that both classes take, less those left at "deprecated"."""
+    shared = {n: getattr(model, n) for n in defaults(source) if n in defaults(target)}
+    shared.pop("n_jobs", None)  # It means processes there, and threads here.
+    return {n: v for n, v in shared.items() if not (isinstance(v, str) and v == "deprecated")}
+
+
+def libsvm_state(model: Expansion) -> State:
+    """Return the attributes that LIBSVM's fit leaves, before scikit-learn turns any sign."""
+    sign = orientation(len(model.sizes))
+    dual_coef, vectors = sign * model.dual_coef, model.vectors
+    if sp.issparse(vectors):  # scikit-learn reads the coefficients' `data` as a dense block.
+        dual_coef, vectors = as_result(with_zeros(dual_coef)), as_result(vectors)
+    return {
+        "support_": model.support.astype(np.int32),
+        "support_vectors_": vectors.astype(np.float64),
+        "_n_support": np.resize(model.sizes, max(2, len(model.sizes))).astype(np.int32),
+        "dual_coef_": dual_coef,
+        "intercept_": sign * np.array(model.intercept, np.float64, ndmin=1),
+    }
+
+
+def libsvm_expansion(model: Any) -> Expansion:
+    """Return what a kernel machine of scikit-learn's predicts with, in LIBSVM's signs."""
+    function = KernelFunction.of(
+        model.kernel, lambda: float(model._gamma), model.coef0, model.degree
+    )
+    sizes = (
+        model._n_support if hasattr(model, "classes_") else np.array([len(model.support_)], "i4")
+    )
+    vectors = canonical(model.support_vectors_) if function.compiled else np.empty((0, 0))
+    return Expansion(function, model.support_, sizes, vectors, model._dual_coef_, model._intercept_)
+
+
+def _kernel_out(model: Any, arguments: State, fitted: bool) -> State:
+    name = model._kernel if fitted else kernel_name(model.kernel)
+    if name not in _THEIR_KERNELS:
+        raise ValueError(f"scikit-learn has no {name} kernel")
+    if not arguments.get("probability", True):
+        del arguments["probability"]  # Even False is deprecated.
+    if not fitted:
+        return {}
+    machine = model._expansion()
+    function, count = machine.function, len(machine.support)
+    arguments.update(degree=function.degree, coef0=function.coef0)
+    state = {"fit_status_": 0, "shape_fit_": (vars(model).get("n_features_in_", count),) * 2}
+    state |= held(model, _KERNEL_RECORD) | libsvm_state(machine)
+    if name == "callable":  # Of the training rows, only the support vectors are left.
+        state["_BaseLibSVM__Xfit"], state["support_"] = machine.items, np.arange(count, dtype="i4")
+        state["shape_fit_"] = (count, *state["shape_fit_"][1:])
+    else:
+        arguments["kernel"] = name
+    sign, slopes = orientation(len(machine.sizes)), vars(model).get("probA_", np.empty(0))
+    return state | {
+        "_dual_coef_": state["dual_coef_"],
+        "_intercept_": state["intercept_"],
+        "dual_coef_": sign * state["dual_coef_"],
+        "intercept_": sign * state["intercept_"],
+        "_sparse": sp.issparse(machine.vectors),
+        "_gamma": function.gamma,
+        "_probA": np.ascontiguousarray(slopes),
+        "_probB": np.ascontiguousarray(vars(model).get("probB_", slopes)),
+        "_effective_probability": len(slopes) > 0,
+    }
+
+
+def _kernel_in(model: Any, arguments: State, fitted: bool) -> State:
+    if not fitted:
+        return {}
+    machine, state = libsvm_expansion(model), held(model, _KERNEL_RECORD)
+    if hasattr(model, "classes_"):
+        if len(machine.sizes) != len(model.classes_):
+            raise ValueError("one of its classes had no weight, so its labels are misaligned")
+        state.update(probA_=model._probA, probB_=model._probB)
+    if callable(model.kernel):
+        machine = machine._replace(items=_safe_indexing(model._BaseLibSVM__Xfit, model.support_))
+    sign = orientation(len(machine.sizes))
+    machine = machine._replace(
+        dual_coef=sign * machine.dual_coef, intercept=sign * machine.intercept
+    )
+    machine.canonical().to_state(state)
+    return state
+
+
+def _linear(model: Any) -> State:
+    return held(model, f"{_SHARED} coef_ intercept_ n_iter_")
+
+
+def _linear_out(model: Any, arguments: State, fitted: bool) -> State:
+    if getattr(model, "probability", False) not in (False, "deprecated"):
+        raise ValueError("scikit-learn's has no probability=True. Use CalibratedClassifierCV")
+    if not model.loss.startswith("squared"):
+        arguments["dual"] = model.dual or "auto"  # LIBLINEAR solves these only in the dual.
+    return _linear(model)
+
+
+def _linear_in(model: Any, arguments: State, fitted: bool) -> State:
+    state = _linear(model)
+    for name in {"coef_", "intercept_"} & state.keys():
+        if not isinstance(state[name], float):
+            value = state[name].astype(np.float64)
+            state[name] = value if sp.issparse(value) else np.ascontiguousarray(value)
+    if fitted and isinstance(model, svm.LinearSVC):
+        state.update(probA_=np.empty(0), probB_=np.empty(0))
+    return state
+
+
+def _logistic_out(model: Any, arguments: State, fitted: bool) -> State:
+    theirs = defaults(linear_model.LogisticRegression)
+    l2, l1 = model._penalties()
+    ratio = l1 / (l1 + l2 or 1)
+    for name in "penalty", "C", "alpha", "l1_ratio", "solver", "dual":
+        arguments.pop(name, None)
+    if "alpha" in theirs:
+        arguments["alpha"] = l1 + l2
+    elif l1 + l2:
+        arguments["C"] = (
+            model.C if model.alpha is None and model.C != "deprecated" else 1 / (l1 + l2)
+        )
+    else:
+        arguments["C"] = math.inf
+    if theirs.get("penalty") != "l2":
+        arguments["l1_ratio"] = ratio
+    elif ratio:  # Before 1.8, only `penalty` chooses.
+        arguments |= {"penalty": "l1"} if not l2 else {"penalty": "elasticnet", "l1_ratio": ratio}
+    if model.solver != "liblinear":
+        arguments.pop("intercept_scaling", None)
+    if model.solver == "liblinear" or (not l1 and model.solver != "auto"):
+        arguments["solver"] = model.solver
+    elif l1:
+        arguments["solver"] = "saga"
+    return _linear(model)
+
+
+def _logistic_in(model: Any, arguments: State, fitted: bool) -> State:
+    scheme, count = arguments.pop("multi_class", None), len(getattr(model, "classes_", ()))
+    if count > 2 and (scheme == "ovr" or model.solver == "liblinear"):
+        raise ValueError("it is one-vs-rest, where fastsvm's is a softmax. Use OneVsRestClassifier")
+    if count == 2 and scheme == "multinomial":
+        raise ValueError("fastsvm has no multi_class='multinomial' for two classes")
+    if arguments.get("alpha") == 1:
+        del arguments["alpha"]
+    return _linear_in(model, arguments, fitted)
+
+
+def _lda_out(model: Any, arguments: State, fitted: bool) -> State:
+    if not fitted:
+        if model.solver == "svd" and (model.shrinkage or model.covariance_estimator):
+            arguments["solver"] = "eigen"
+        return {}
+    model._check_determined()
+    if model.solver == "eigen":
+        arguments["solver"] = "svd"  # No other centres the rows in `transform`.
+    names = "means_ priors_ xbar_ scalings_ explained_variance_ratio_ covariance_ _n_features_out"
+    return _linear(model) | held(model, names) | {"_max_components": model._n_features_out}
+
+
+def _gaussian_in(model: Any) -> State:
+    priors = np.array(model.priors_, np.float64)
+    state = held(model, f"{_SHARED} covariance_") | {"_scatter": None, "_undetermined": None}
+    return state | {"means_": model.means_.astype(np.float64), "priors_": priors, "_counts": priors}
+
+
+def _lda_in(model: Any, arguments: State, fitted: bool) -> State:
+    if not fitted:
+        return {}
+    state, axes = _gaussian_in(model) | _linear_in(model, arguments, fitted), model
+    if model.solver == "lsqr":  # It has no axes, which ours always has.
+        axes = LinearDiscriminantAnalysis(n_components=model.n_components)
+        moments = Moments(state["priors_"], state["means_"], model.covariance_.astype(np.float64))
+        axes._fit_moments(model.classes_, moments)
+    centre = np.zeros(model.n_features_in_) if model.solver == "eigen" else axes.xbar_
+    return state | {
+        "xbar_": centre.astype(np.float64),
+        "scalings_": axes.scalings_.astype(np.float64),
+        "explained_variance_ratio_": axes.explained_variance_ratio_,
+        "_n_features_out": min(model._max_components, axes.scalings_.shape[1]),
+    }
+
+
+def _qda_out(model: Any, arguments: State, fitted: bool) -> State:
+    if "solver" in arguments and (model.shrinkage or model.covariance_estimator):
+        arguments["solver"] = "eigen"
+    if not fitted:
+        return {}
+    state = {"rotations_": model.rotations_, "scalings_": model.scalings_}
+    priors = model.priors_ * (model._counts > 0)
+    return state | held(model, f"{_SHARED} means_ covariance_") | {"priors_": priors}
+
+
+def _qda_in(model: Any, arguments: State, fitted: bool) -> State:
+    if not fitted:
+        return {}
+    bases = []
+    for rotation, variances in zip(model.rotations_, model.scalings_, strict=True):
+        if len(variances) < len(rotation) or not variances.min() > 0:
+            raise ValueError("the covariance matrix of one of its classes is not full rank")
+        triangle = linalg.rq(rotation / np.sqrt(variances, dtype=np.float64), mode="r")
+        bases.append(triangle * np.sign(triangle.diagonal()))
+    return _gaussian_in(model) | {"_bases": np.array(bases)}
+
+
+# Takes a model, the common arguments and whether it is fitted. Amends the arguments, and returns
+# the other library's fitted attributes. A ValueError says why there is no counterpart.
+Translation = Callable[[Any, State, bool], State]
+
+
+class Namesakes(NamedTuple):
+    ours: type
+    theirs: type
+    outward: Translation
+    inward: Translation
+
+
+NAMESAKES = [
+    Namesakes(ours, getattr(module, ours.__name__), outward, inward)
+    for module, kinds, outward, inward in (
+        (svm, [SVC, NuSVC, SVR, NuSVR, OneClassSVM], _kernel_out, _kernel_in),
+        (svm, [LinearSVC, LinearSVR], _linear_out, _linear_in),
+        (linear_model, [LogisticRegression], _logistic_out, _logistic_in),
+        (discriminant_analysis, [LinearDiscriminantAnalysis], _lda_out, _lda_in),
+        (discriminant_analysis, [QuadraticDiscriminantAnalysis], _qda_out, _qda_in),
+    )
+    for ours in kinds
+]
