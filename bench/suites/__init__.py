@@ -22,6 +22,7 @@ _NAMES = [
     "best_solver",
     "numpy_models",
     "search",
+    "patch",
     "parser",
     "random_jobs",
     "full_size",

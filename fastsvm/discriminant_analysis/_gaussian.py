@@ -158,7 +158,6 @@ class GaussianClassifier(SoftmaxMixin, Classifier):
         if self._scatter is None:
             raise ValueError(
                 "partial_fit cannot continue this model: it was converted, or fitted on more "
-                ""
                 "features than rows, without a covariance matrix. Use partial_fit from the start."
             )
         return Moments(self._counts, self.means_, self._scatter)

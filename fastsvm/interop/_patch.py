@@ -40,7 +40,10 @@ def patch_sklearn() -> AbstractContextManager[Any]:
     with ExitStack() as undo:
         try:
             if _apply(undo):
-                _self_check()
+                with warnings.catch_warnings(action="ignore"), ExitStack() as random:
+                    # scikit-learn's SVR draws from the global state, which may be seeded.
+                    random.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+                    _self_check()
         except Exception as error:  # An unknown release can fail in any way.
             message = f"scikit-learn {sklearn.__version__} fails fastsvm's self-check ({error!r})"
             warnings.warn(f"{message}, so it is left unpatched.", RuntimeWarning, stacklevel=2)
