@@ -166,6 +166,10 @@ def _fit_other(
         arguments["unbiased"] = _is_unbiased(pair.theirs)
     else:
         pair.inward(model, arguments, False)
+        if model.max_iter < defaults(pair.theirs)["max_iter"]:
+            raise ValueError("a lowered max_iter asks for an early stop of scikit-learn's solver")
+        if not model.dual and not arguments.get("loss", "squared").startswith("squared"):
+            raise ValueError("scikit-learn may refuse this loss with dual=False")
         _need_every_class(model, y, sample_weight)
         factors = arguments.get("class_weight")
         if factors == "balanced" and sample_weight is not None:
@@ -179,12 +183,14 @@ def _fit_other(
         vars(ours).update(held(model, "coef_ intercept_"))
     ours.fit(X, y, sample_weight)
     state = pair.outward(ours, arguments, True)
-    if "rotations_" in state and np.min(state["scalings_"]) <= model.tol:
-        raise ValueError("scikit-learn counts a variance below tol as a loss of rank")
-    if getattr(X, "dtype", None) == np.float32 and "solver" in defaults(pair.theirs):
+    if "rotations_" in state and (
+        np.min(state["scalings_"]) <= model.tol or ours._counts.min() < ours.n_features_in_
+    ):
+        raise ValueError("scikit-learn counts a class's covariance as not of full rank")
+    keeps_type = "coef_" in state and getattr(model, "solver", "liblinear") != "liblinear"
+    if keeps_type and getattr(X, "dtype", None) == np.float32:
         for name in {"coef_", "intercept_", "scalings_", "xbar_"} & state.keys():
-            if solver != "liblinear" and "coef_" in state:
-                state[name] = state[name].astype(np.float32)
+            state[name] = state[name].astype(np.float32)
     vars(model).pop("feature_names_in_", None)
     return state | held(ours, _CERTIFICATE)
 

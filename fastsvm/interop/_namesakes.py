@@ -85,7 +85,7 @@ def _kernel_out(model: Any, arguments: State, fitted: bool) -> State:
     machine = model._expansion()
     function, count = machine.function, len(machine.support)
     arguments.update(degree=function.degree, coef0=function.coef0)
-    state = {"fit_status_": 0, "shape_fit_": (vars(model).get("n_features_in_", count),) * 2}
+    state: State = {"fit_status_": 0, "shape_fit_": (vars(model).get("n_features_in_", count),) * 2}
     state |= held(model, _KERNEL_RECORD) | libsvm_state(machine)
     if name == "callable":  # Of the training rows, only the support vectors are left.
         state["_BaseLibSVM__Xfit"], state["support_"] = machine.items, np.arange(count, dtype="i4")

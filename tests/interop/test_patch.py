@@ -6,6 +6,8 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, NuSVC
 from support import blobs, run_python
 
@@ -44,6 +46,11 @@ def test_a_refused_input_goes_to_scikit_learn_and_loses_the_certificate(caplog):
     with patch_sklearn(), caplog.at_level(logging.INFO, "fastsvm"):
         model = SVC().fit(X, y).fit(X, y, np.r_[-1, np.ones(59)])
     assert "must not be negative" in caplog.text and not hasattr(model, "converged_")
+
+
+def test_an_early_stop_is_scikit_learn_s_own():
+    with patch_sklearn(), pytest.warns(ConvergenceWarning, match="lbfgs"):
+        assert not hasattr(LogisticRegression(max_iter=1).fit(X, y), "converged_")
 
 
 def test_a_block_restores_the_state_before_it():
