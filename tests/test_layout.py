@@ -17,7 +17,7 @@ PACKAGE = Path(fastsvm.__file__).parent
 LAYERS = [
     "__init__ __main__",
     "cli",
-    "plot io dask interop logistic least_squares discriminant",
+    "plot io dask model_selection interop logistic least_squares discriminant",
     "svm linear_model discriminant_analysis",
     "_estimator metrics",
     "_solvers",

@@ -25,13 +25,21 @@ void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions
   if (batch.all.rows < kLeastSharedRows) granted.threads = 1;
   Team team(granted);
   const Index at_once = std::clamp<Index>(batch.count, 1, team.threads());
+  std::vector<std::unique_ptr<Kernel>> kernels(team.threads());
+  std::vector<double> gammas(team.threads());
   std::vector<std::unique_ptr<Workspace>> workspaces(team.threads());
   // No more than `at_once` slots ever get a task, so the caches together keep to the bound.
   const Index cache_bytes = batch.cache_bytes / at_once;
 
   const auto take = [&](Index k, int slot) {
     auto& workspace = workspaces[slot];
-    if (!workspace) workspace = std::make_unique<Workspace>(kernel, team, cache_bytes);
+    if (batch.measures && (!workspace || gammas[slot] != batch.gammas[k])) {
+      workspace.reset();
+      gammas[slot] = batch.gammas[k];
+      kernels[slot] = measured_kernel(*batch.measures, gammas[slot]);
+    }
+    const Kernel& source = batch.measures ? *kernels[slot] : kernel;
+    if (!workspace) workspace = std::make_unique<Workspace>(source, team, cache_bytes);
     const Index first = batch.starts[k], variable = first * batch.all.sides;
     const Problem& all = batch.all;
     const Problem problem{batch.starts[k + 1] - first,

@@ -1,6 +1,7 @@
 // Solves many programmes on subsets of one kernel's rows, side by side.
 #pragma once
 
+#include "kernel/measured_kernel.hpp"
 #include "smo/path.hpp"
 #include "smo/solver.hpp"
 
@@ -17,6 +18,9 @@ struct Batch {
   const double* tols = nullptr;    // One for each problem, in place of the options' own.
   const double* margin_floors = nullptr;
   Index cache_bytes = 0;  // The most that the problems' caches hold together.
+  // If given, each problem has the kernel of its own gamma, in place of the common one.
+  const Measures* measures = nullptr;
+  const double* gammas = nullptr;
 };
 
 // Of several problems without known sums, those that the deadline leaves no time for are skipped.

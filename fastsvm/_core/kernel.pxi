@@ -50,6 +50,25 @@ cdef extern from "kernel/stored_kernel.hpp" namespace "fastsvm" nogil:
     Index store_values(unique_ptr[Kernel]&, Index, Limits) except +
 
 
+cdef extern from "kernel/measured_kernel.hpp" namespace "fastsvm" nogil:
+    cdef cppclass Measures:
+        Space space
+        const double* values
+        Index size
+
+    cdef cppclass Machines:
+        Index count, outputs
+        const double* gammas
+        const Index* starts
+        const Index* rows
+        const double* coefficients
+        const Index* target_starts
+        const Index* targets
+
+    unique_ptr[Kernel] measured_kernel(const Measures&, double) except +
+    void measured_sums(const Measures&, const Machines&, Limits, double*) except +
+
+
 cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     cdef cppclass Problem:
         Index rows
@@ -91,6 +110,8 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
         const double* tols
         const double* margin_floors
         Index cache_bytes
+        const Measures* measures
+        const double* gammas
 
     void solve_batch(const Kernel&, const Batch&, const SmoOptions&, Limits, Outcome*) except +
 
@@ -293,3 +314,51 @@ cdef class TrainingKernel:
         with nogil:
             follow_batch(self.kernel.get()[0], batch, path, options, limits, trail)
         return results_of(outcomes)
+
+
+cdef class MeasuredKernels:
+    """The kernels of every gamma over a square matrix of products or distances."""
+
+    cdef Measures measures
+    cdef unique_ptr[Kernel] kernel
+    cdef Loans loans
+
+    def __cinit__(self, values, function):
+        self.loans = Loans()
+        read_space(&self.measures.space, function, None, self.loans)
+        self.measures.size = len(values)
+        self.measures.values = self.loans.reals(values, len(values) * len(values))
+        self.kernel = measured_kernel(self.measures, self.measures.space.gamma)
+
+    def typical_diagonal(self):
+        return self.kernel.get().traits().typical
+
+    def solve(self, problems, gammas, iterate, settings, control):
+        """Do as `TrainingKernel.solve`, with a gamma for each problem."""
+        cdef Loans loans = Loans()
+        cdef Batch batch = batch_of(problems, iterate, settings, loans)
+        batch.measures, batch.gammas = &self.measures, loans.reals(gammas, batch.count)
+        cdef SmoOptions options = smo_options(settings)
+        cdef Limits limits = limits_of(control)
+        cdef vector[Outcome] outcomes
+        outcomes.resize(batch.count)
+        with nogil:
+            solve_batch(self.kernel.get()[0], batch, options, limits, outcomes.data())
+        return results_of(outcomes)
+
+    def sums(self, terms, gammas, target_starts, targets, out, control):
+        """Write each machine's sums at its targets. `terms` has starts, rows and coefficients."""
+        cdef Loans loans = Loans()
+        cdef Machines machines
+        starts, rows, coefficients = terms
+        machines.count, machines.outputs = len(gammas), out.shape[1]
+        machines.gammas = loans.reals(gammas, machines.count)
+        machines.starts = loans.indices(starts, machines.count * machines.outputs + 1)
+        machines.rows = loans.indices(rows, len(rows))
+        machines.coefficients = loans.reals(coefficients, len(rows))
+        machines.target_starts = loans.indices(target_starts, machines.count + 1)
+        machines.targets = loans.indices(targets, len(targets))
+        cdef double* first = loans.out_reals(out, len(targets) * machines.outputs)
+        cdef Limits limits = limits_of(control)
+        with nogil:
+            measured_sums(self.measures, machines, limits, first)

@@ -57,3 +57,24 @@ def entry_moments(
     X: _Matrix, weights: Floats, origin: float, control: Control | None
 ) -> tuple[float, float, float]: ...
 def balancing_level(sketch: Floats) -> float: ...
+
+class MeasuredKernels:
+    def __init__(self, values: Floats, function: KernelFunction) -> None: ...
+    def typical_diagonal(self) -> float: ...
+    def solve(
+        self,
+        problems: Problems,
+        gammas: Floats,
+        iterate: Iterate,
+        settings: Settings,
+        control: Control,
+    ) -> bytearray: ...
+    def sums(
+        self,
+        terms: tuple[Indices, Indices, Floats],
+        gammas: Floats,
+        target_starts: Indices,
+        targets: Indices,
+        out: Floats,
+        control: Control,
+    ) -> None: ...

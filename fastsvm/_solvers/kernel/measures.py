@@ -1,0 +1,118 @@
+"""One stored matrix of products or distances, and a solver on it with a gamma for each problem."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastsvm._common.arrays import Floats, Indices, Matrix, dense, row_blocks
+from fastsvm._common.control import Control
+from fastsvm._core import solvers
+from fastsvm._solvers.kernel.frame import without_empty_columns
+from fastsvm._solvers.kernel.functions import KernelFunction
+from fastsvm._solvers.kernel.smo import Iterate, Outcomes, Problems, Settings, read_results
+
+# Above this density, dense products are the quicker ones.
+_DENSE = 0.05
+# Distances from products lose digits as gamma·‖x‖² grows. See csrc/kernel/space.hpp.
+_FAR_EXPONENT = 4096
+# The same limit for a linear kernel: the largest ‖x‖² over the median one.
+_FAR_RATIO = 1e6
+# The multiplications between two chances for Ctrl-C.
+_BAND_PRODUCTS = 4_000_000_000
+
+
+def suits_dense(X: Matrix) -> bool:
+    return not sp.issparse(X) or X.nnz > _DENSE * X.shape[0] * X.shape[1]
+
+
+def _products(X: Matrix) -> Floats:
+    n = X.shape[0]
+    out = np.empty((n, n))
+    step = max(64, _BAND_PRODUCTS // (n * X.shape[1])) if isinstance(X, np.ndarray) else 512
+    for first in range(0, n, step):
+        band = slice(first, first + step)
+        rows = X[band]
+        out[band, band] = dense(rows @ rows.T)
+        if first:
+            out[band, :first] = dense(rows @ X[:first].T)
+            out[:first, band] = out[band, :first].T
+    return out
+
+
+def measure(X: Matrix, function: KernelFunction, balanced: bool) -> Floats | None:
+    """Return what the kernel is a function of, for all pairs of rows; None if digits would go."""
+    if not function.compiled:
+        return np.ascontiguousarray(X, np.float64)
+    (X,) = without_empty_columns(X)
+    X = (dense(X) if suits_dense(X) else X).astype(np.float64, copy=False)
+    if function.name == "laplacian":
+        from scipy.spatial.distance import cdist  # Slow to import.
+
+        X = dense(X)
+        return np.concatenate([cdist(X[b], X, "cityblock") for b in row_blocks(len(X), 1, 64)])
+    centring = function.kind.centring
+    if not sp.issparse(X) and (centring == "always" or (centring == "balanced" and balanced)):
+        X = X - X.mean(axis=0)
+    values = _products(X)
+    norms = values.diagonal().copy()
+    if function.name != "rbf":
+        return values if norms.max() <= min(_FAR_RATIO * np.median(norms), 1e100) else None
+    if not function.gamma * norms.max() <= _FAR_EXPONENT:
+        return None
+    for block in row_blocks(len(norms), len(norms), 1 << 15):
+        values[block] = np.maximum(norms[block, None] + norms - 2 * values[block], 0)
+    return values
+
+
+class ScaleGamma:
+    """Resolves gamma="scale" for many weightings of the same rows."""
+
+    def __init__(self, X: Matrix) -> None:
+        self._width, X = X.shape[1], X.astype(np.float64, copy=False)
+        if sp.issparse(X):
+            self._means = np.asarray(X.sum(axis=1)).ravel() / self._width
+            self._squares = np.asarray(X.multiply(X).sum(axis=1)).ravel() / self._width
+        else:
+            X = X - X.mean()
+            self._means, self._squares = X.mean(axis=1), np.einsum("ij,ij->i", X, X) / self._width
+
+    def __call__(self, weights: Floats) -> Floats:
+        """Take a row of weights for each gamma. NaN marks a variance that cancels or vanishes."""
+        first, second = (
+            np.einsum("ij,j->i", weights, moment) / weights.sum(axis=1)
+            for moment in (self._means, self._squares)
+        )
+        variance = second - first * first
+        return 1 / np.where(variance > 1e-6 * second + 1e-200, self._width * variance, np.nan)
+
+
+class MeasuredSolver:
+    """Solves the problems of several machines. Set `gammas`, one for each machine, first."""
+
+    def __init__(
+        self, measures: Floats, function: KernelFunction, settings: Settings, control: Control
+    ) -> None:
+        function = function if function.compiled else KernelFunction("linear")
+        self._kernels = solvers.MeasuredKernels(measures, function)
+        self._settings, self._control = settings._replace(exact_objective=False), control
+        self.gammas = np.empty(0)
+
+    def squared_radius(self) -> float:
+        return self._kernels.typical_diagonal()
+
+    def solve(self, problems: Problems, iterate: Iterate) -> Outcomes:
+        """Move `iterate` to the solutions. Each machine has equally many of the problems."""
+        gammas = self.gammas.repeat(len(problems.tols) // len(self.gammas))
+        results = self._kernels.solve(problems, gammas, iterate, self._settings, self._control)
+        return Outcomes.of(read_results(results), problems.groups is not None)
+
+    def decisions(
+        self, problems: Problems, iterate: Iterate, intercept: Floats, tests: list[Indices]
+    ) -> Floats:
+        """Return each machine's decisions on its own test rows, end to end."""
+        sizes, intercepts = [len(test) for test in tests], intercept.reshape(len(tests), -1)
+        out = np.empty((sum(sizes), intercepts.shape[1]))
+        terms = problems.starts, problems.rows, np.ascontiguousarray(iterate.coefficients)
+        starts, targets = np.cumsum([0, *sizes]), np.concatenate(tests, dtype=np.int64)
+        self._kernels.sums(terms, self.gammas, starts, targets, out, self._control)
+        out += intercepts.repeat(sizes, axis=0)
+        return out

@@ -1,0 +1,92 @@
+"""The programmes of many folds, laid end to end and solved in one call."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm._solvers.kernel.pair_problems import c_form, fit_nu, fit_soft_margin
+from fastsvm._solvers.kernel.pairs import PairBatch, class_pairs
+from fastsvm._solvers.kernel.smo import Iterate, Outcomes, Problems
+
+
+class Fits(NamedTuple):
+    problems: Problems
+    iterate: Iterate
+    outcomes: Outcomes
+    outputs: Indices  # Each entry's row in a table of coefficients, laid out as `dual_coef_` is.
+
+
+def class_totals(codes: Indices, weights: NDArray[Any], n_classes: int) -> Floats:
+    """Return the weight of each class in each fold, given a row of both for each fold."""
+    cells = codes + n_classes * np.arange(len(codes))[:, None]
+    totals: Any = np.bincount(cells.ravel(), weights.ravel(), n_classes * len(codes))
+    return totals.reshape(-1, n_classes)
+
+
+def fit_classifiers(
+    model: Any, solver: Any, codes: Indices, weights: Floats, start: Floats | None
+) -> Fits:
+    """Solve every pair of classes in every fold. Each fold must have weight in every class."""
+    (count, n), k = codes.shape, int(codes.max()) + 1
+    kept = weights > 0
+    order = np.where(kept, codes, k).astype(np.int16).argsort(axis=1, kind="stable")
+    class_sizes = class_totals(codes, kept, k).astype(np.int64)
+    firsts = class_sizes.cumsum(axis=1) - class_sizes + n * np.arange(count)[:, None]
+    first, second = class_pairs(k)
+    sides = np.column_stack([first, second]).ravel()
+    sizes = class_sizes[:, sides].ravel()
+    edges = np.concatenate([[0], sizes.cumsum()])
+    places = np.arange(edges[-1]) + (firsts[:, sides].ravel() - edges[:-1]).repeat(sizes)
+    batch = PairBatch(
+        pairs=slice(0, count * len(first)),
+        starts=edges[::2].copy(),
+        rows=order.ravel()[places],
+        signs=np.tile([1.0, -1.0], count * len(first)).repeat(sizes),
+        outputs=np.tile(np.column_stack([second - 1, first]).ravel(), count).repeat(sizes),
+    )
+    upper = np.take_along_axis(weights, order, axis=1).ravel()[places]
+    guess = None if start is None else start[batch.outputs, batch.rows]
+    if hasattr(model, "nu"):
+        mass = model.nu * np.add.reduceat(upper, batch.starts[:-1])
+        problems = c_form(batch, upper, model.tol)
+        if guess is not None:  # It is in C-form.
+            sums = np.add.reduceat(np.abs(guess), batch.starts[:-1])
+            guess = guess * problems.spread(mass / np.maximum(sums, 1e-290))
+        fits = fit_nu(solver, problems, mass, guess)
+    else:
+        problems = c_form(batch, float(model.C) * upper, model.tol, bool(model.fit_intercept))
+        fits = fit_soft_margin(solver, problems, model.C, guess)
+    return Fits(fits.problems, fits.iterate, fits.outcomes, batch.outputs)
+
+
+def fit_regressors(
+    model: Any, solver: Any, targets: Floats, weights: Floats, start: Floats | None
+) -> Fits:
+    """Solve the one problem of every fold."""
+    folds, rows = (np.ascontiguousarray(part) for part in weights.nonzero())
+    count, intercept = len(weights), bool(getattr(model, "fit_intercept", True))
+    # As in a plain fit, a constant in the targets would only cost digits.
+    level = np.median(targets[0]) * intercept
+    upper = float(model.C) * weights[folds, rows][:, None]
+    problems = Problems(
+        starts=folds.searchsorted(np.arange(count + 1)),
+        rows=rows,
+        linear=(targets[folds, rows] - level)[:, None]
+        + float(getattr(model, "epsilon", 0)) * np.array([-1, 1]),
+        lower=upper * [0.0, -1.0],
+        upper=upper * [1.0, 0.0],
+        totals=np.zeros((count, 2)),
+        tols=np.full(count, float(model.tol)),
+        equalities=intercept,
+    )
+    if hasattr(model, "nu"):
+        budget = float(model.nu * model.C) * weights.sum(axis=1)
+        totals = np.outer(budget, [0.5, -0.5])
+        problems = replace(problems, totals=totals, groups=problems.lower < 0)
+    iterate = Iterate.guess(problems, None if start is None else start[0, rows].repeat(2))
+    outcomes = solver.solve(problems, iterate)
+    outcomes.intercept[:] += level
+    return Fits(problems, iterate, outcomes, np.zeros(len(rows), np.int64))
