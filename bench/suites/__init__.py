@@ -22,11 +22,8 @@ _NAMES = [
     "best_solver",
     "numpy_models",
     "search",
-<<<<<<< HEAD
     "patch",
-=======
     "resampling",
->>>>>>> 74662f9 (Resample kernel machines over one stored matrix)
     "parser",
     "random_jobs",
     "full_size",

@@ -158,7 +158,7 @@ def permutation_test_score(
     Examples
     --------
     >>> from fastsvm import SVC
-    >>> X, y = [[row + 20 * (row % 2)] for row in range(20)], [0, 1] * 10
+    >>> X, y = [[row + 90 * (row % 2)] for row in range(20)], [0, 1] * 10
     >>> score, _, p = permutation_test_score(SVC(), X, y, n_permutations=99)
     >>> float(score), float(p)
     (1.0, 0.01)

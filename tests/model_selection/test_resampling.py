@@ -58,7 +58,7 @@ def test_labels_are_those_of_plain_fits(case):
     ("case", "scoring"),
     [
         *(("two classes", name) for name in (None, "roc_auc", "f1", "balanced_accuracy")),
-        ("names", make_scorer(f1_score, average="macro")),
+        ("fixed gamma", make_scorer(f1_score, average="macro")),
         *(("svr", f"neg_{name}_error") for name in ("mean_squared", "mean_absolute", "max")),
         ("svr", None),
     ],
