@@ -44,6 +44,8 @@ def arguments(name, rng, data):
         chosen["decision_function_shape"] = "ovo"
     if name in ("SVC", "SVR", "NuSVR"):
         chosen["C"] = pick(rng, *[C] * 9, np.inf if name == "SVC" else C)
+    if name in ("SVC", "SVR"):
+        chosen["fit_intercept"] = pick(rng, True, True, True, False)
     if name == "SVR":
         chosen["epsilon"] = pick(rng, 0.1, 0.0, 10 ** rng.uniform(-5, 1))
     if name in ("NuSVC", "NuSVR", "OneClassSVM"):
@@ -117,10 +119,11 @@ def check(model, data):
     model = _plain(model)
     one_class = type(model).__name__ == "OneClassSVM"
     # With Σβ = 0, moving the origin of a linear kernel changes only the intercept.
-    K, error = _kernel(model, data, centred=not one_class)
+    centred = not one_class and getattr(model, "fit_intercept", True)
+    K, error = _kernel(model, data, centred)
     beta, intercepts = _coefficients(model, data), model.intercept_.astype(np.longdouble)
     sums, noise = K @ beta, error @ np.abs(beta)
-    if model.kernel == "linear" and not one_class:
+    if model.kernel == "linear" and centred:
         noise += np.abs(beta.sum(axis=0)) * (np.ptp(data.X, axis=0) ** 2).sum()  # Σβ is rounded.
         intercepts = intercepts + dense(model.coef_) @ np.median(
             data.X[data.weights > 0], axis=0

@@ -45,9 +45,8 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
     else:
         wrapped = wrappers.in_wrapped_pipeline(scope, model)
         named = is_classifier(model) and _labels(model).dtype.kind == "U" and not wrapped
-        outputs = {
-            "label": (data_types.StringTensorType if named else data_types.Int64TensorType)([None])
-        }
+        label = data_types.StringTensorType if named else data_types.Int64TensorType
+        outputs = {"label": label([None, len(model.classes_)] if _multilabel(model) else [None])}
         raw = _gives_scores(scope, scope, model)
         width = _score_width(model) if raw else len(model.classes_)
         if width == 1 and is_classifier(model) and wrapped:
@@ -65,8 +64,14 @@ def _gives_scores(scope: Any, options: Any, model: Any) -> bool:
     return not hasattr(model, "predict_proba") or wrappers.wants_scores(scope, options, model)
 
 
+def _multilabel(model: Any) -> bool:
+    return hasattr(model, "_multilabel")
+
+
 def _score_width(model: Any) -> int:
     k = len(getattr(model, "classes_", ()))
+    if _multilabel(model):
+        return k
     by_pair = getattr(_predictor(model), "decision_function_shape", None) == "ovo"
     return 1 if k <= 2 else k * (k - 1) // 2 if by_pair else k
 
@@ -127,6 +132,9 @@ def _classifier_outputs(
 ) -> list[str]:
     """Return the label and the second output, in the forms that were declared for them."""
     model, (label, second) = _predictor(operator.raw_operator), operator.outputs
+    if _multilabel(model):
+        scores = _scores(graph, x, model)
+        return [graph.op("Greater", scores, 0.0), scores]
     raw = _gives_scores(scope, container, operator.raw_operator)
     outputs = _kernel_outputs if isinstance(model, KernelEstimator) else _score_outputs
     winners, values = outputs(graph, x, model, raw)
