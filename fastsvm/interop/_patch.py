@@ -1,4 +1,4 @@
-"""Switching the patch on and off, checking it, and carrying it into joblib's workers."""
+"""Switching the patch on and off, and checking it."""
 
 import functools
 import warnings
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import sklearn
-from joblib.parallel import BatchedCalls
 
 from fastsvm.interop._convert import stock_decisions
 from fastsvm.interop._hooks import Function, hooks
 from fastsvm.interop._namesakes import NAMESAKES, STOCK, defaults
+from fastsvm.interop._workers import worker_hooks
 
 _originals: list[tuple[Any, str, Function]] = []
 
@@ -62,30 +62,17 @@ def _apply(undo: ExitStack) -> bool:
     if _originals:
         return False
     undo.callback(unpatch_sklearn)
-    for owner, name, replace in *hooks(), (BatchedCalls, "__reduce__", _carrying):
+    for owner, name, replace in *hooks(), *worker_hooks(_unchecked_patch):
         original = vars(owner)[name]
         _originals.append((owner, name, original))
         setattr(owner, name, functools.wraps(original)(replace(original)))
     return True
 
 
-class _PatchedBatch:
-    """A batch of joblib's tasks in a worker. Workers are reused, so the patch ends with it."""
-
-    def __init__(self, build: Function, arguments: tuple[Any, ...]) -> None:
-        self.batch = build(*arguments)
-
-    def __len__(self) -> int:
-        return len(self.batch)
-
-    def __call__(self) -> Any:
-        with ExitStack() as undo:
-            _apply(undo)
-            return self.batch()
-
-
-def _carrying(reduce: Function) -> Function:
-    return lambda batch: (_PatchedBatch, reduce(batch))
+def _unchecked_patch() -> ExitStack:
+    with ExitStack() as undo:
+        _apply(undo)
+        return undo.pop_all()
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Under the patch scikit-learn's classes run through fastsvm, and keep their meaning."""
 
 import logging
+import os
 import pickle
 
 import numpy as np
@@ -8,6 +9,9 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, NuSVC
 from support import blobs, run_python
 
@@ -68,6 +72,17 @@ def test_a_release_that_fails_the_self_check_is_left_alone(monkeypatch):
     monkeypatch.setattr("fastsvm.interop._namesakes.orientation", lambda k: 1.0)
     with pytest.warns(RuntimeWarning, match="left unpatched"), patch_sklearn():
         assert not is_patched()
+
+
+def test_large_kernel_folds_stay_in_the_process_unless_they_run_the_users_code():
+    rows, labels = blobs(n=3000)
+
+    def places(model):
+        return cross_val_score(model, rows, labels, cv=2, n_jobs=2, scoring=lambda *_: os.getpid())
+
+    with patch_sklearn():
+        assert set(places(make_pipeline(StandardScaler(), SVC()))) == {os.getpid()}
+        assert os.getpid() not in places(make_pipeline(FunctionTransformer(lambda x: x), SVC()))
 
 
 def test_a_script_is_patched_in_its_workers_until_it_unpatches():

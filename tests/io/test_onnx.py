@@ -126,7 +126,7 @@ def test_a_column_transformer_gets_an_input_for_each_column():
 def test_a_multilabel_model_gives_a_column_for_each_label(n_labels):
     X = np.random.default_rng(0).normal(size=(60, 4))
     model = fastsvm.LeastSquaresClassifier().fit(X, X[:, :n_labels] > 0)
-    labels, scores = run(to_onnx(model, X[:5]), X=X)
+    labels, scores = run(to_onnx(model, X[:5]), X=X).values()
     assert_array_equal(labels, model.predict(X))
     assert_allclose(scores, model.decision_function(X), atol=1e-9)
 
