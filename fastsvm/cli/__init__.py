@@ -1,14 +1,13 @@
 """The `fastsvm` command: svm-train's and svm-predict's options, on LIBSVM's files."""
 
-import logging
 import os
-import runpy
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from fastsvm.cli._options import UsageError, parse_options
+from fastsvm.cli._commands import parse_options
+from fastsvm.cli._options import UsageError
 
 __all__ = ["main"]
 
@@ -30,31 +29,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_script(options: Namespace) -> int:
-    """Run the script as Python would: its exceptions and its exit status are its own."""
     if not os.path.isfile(options.script):
         _say("error", f"{options.script}: No such file")
         return _FAILED
-    from fastsvm.interop import patch_sklearn
-
-    sys.argv = [options.script, *options.arguments]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(options.script)))
-    patch_sklearn()
-    if options.verbose:
-        logger = logging.getLogger("fastsvm")
-        logger.addHandler(logging.StreamHandler())
-        logger.setLevel(logging.DEBUG)
-    runpy.run_path(options.script, run_name="__main__")
+    options.run(options)
     return 0
 
 
 def _run_command(options: Namespace) -> int:
     try:
-        from fastsvm.cli import _commands  # Help and bad usage need none of its imports.
-
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            (_commands.train if options.command == "train" else _commands.predict)(options)
+            options.run(options)
         sys.stdout.flush()
     except UsageError as error:
         _say("error", error)
