@@ -2,8 +2,12 @@
 
 import math
 import time
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from fastsvm._common.threads import threads_and_budget
 
@@ -19,6 +23,32 @@ class Status(IntEnum):
     MAX_TIME = 2
     STALLED = 3
     SKIPPED = 4  # The deadline came before it began.
+
+
+_CAUSES = {
+    Status.MAX_ITER: "it reached max_iter={max_iter}. Raise max_iter, or scale the features",
+    Status.MAX_TIME: "it reached max_time={max_time}. Allow more time, or scale the features",
+    Status.STALLED: (
+        "it stopped making progress. The problem is probably ill-conditioned: scale the features "
+        "(StandardScaler), regularise more strongly or raise tol"
+    ),
+}
+
+
+def shortfall(
+    owner: str,
+    gaps: ArrayLike,
+    status: ArrayLike,
+    limits: Mapping[str, Any],
+    cause: str | None = None,
+) -> str:
+    """Say why a fit's worst gap exceeds tol. `limits` has tol, and any other that it reached."""
+    worst = int(np.argmax(gaps))
+    ending = Status(np.atleast_1d(status)[worst])
+    ending = Status.MAX_TIME if ending == Status.SKIPPED else ending
+    cause = cause or _CAUSES.get(ending, _CAUSES[Status.STALLED]).format_map(limits)
+    gap, tol = np.max(gaps), limits["tol"]
+    return f"{owner} ended with optimality gap {gap:.3g}, above tol={tol:g}: {cause}."
 
 
 class Control:

@@ -12,16 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from fastsvm._common.control import Control, Status
-
-_CAUSES = {
-    Status.MAX_ITER: "it reached max_iter={model.max_iter}. Raise max_iter, or scale the features",
-    Status.MAX_TIME: "it reached max_time={model.max_time}. Allow more time, or scale the features",
-    Status.STALLED: (
-        "it stopped making progress. The problem is probably ill-conditioned: scale the features "
-        "(StandardScaler), regularise more strongly or raise tol"
-    ),
-}
+from fastsvm._common.control import Control, shortfall
 
 
 @contextmanager
@@ -48,16 +39,9 @@ def certify(
     model.objective_ = np.array(objective, np.float64, ndmin=1)
     model.optimality_gap_ = gaps = np.array(gap, np.float64, ndmin=1)
     model.converged_ = bool(gaps[gaps.argmax()] <= model.tol)
-    if model.converged_:
-        return
-    worst = int(np.argmax(gaps))
-    ending = Status(np.atleast_1d(status)[worst])
-    ending = Status.MAX_TIME if ending == Status.SKIPPED else ending
-    cause = cause or _CAUSES.get(ending, _CAUSES[Status.STALLED]).format(model=model)
-    warn_unconverged(
-        f"{type(model).__name__} ended with optimality gap {gaps[worst]:.3g}, above "
-        f"tol={model.tol:g}: {cause}."
-    )
+    if not model.converged_:
+        limits = {name: getattr(model, name, None) for name in ("tol", "max_iter", "max_time")}
+        warn_unconverged(shortfall(type(model).__name__, gaps, status, limits, cause))
 
 
 def warn_unconverged(message: str) -> None:

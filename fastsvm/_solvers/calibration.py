@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy  # It loads `special` on first use, which the commands seldom make.
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from fastsvm._common.arrays import Floats, Indices
 from fastsvm._solvers.kernel.pairs import class_pairs
@@ -69,7 +69,7 @@ def fit_sigmoids(
     moving = total(weights * targets * x) > 0
     value, z = loss(slope, bias)
     for _ in range(_NEWTON_STEPS):
-        p = expit(z)
+        p = scipy.special.expit(z)
         residual, curvature = weights * (p - targets), weights * p * (1 - p)
         g1, g0 = total(residual * x), total(residual)
         h11, h01, h00 = total(curvature * x * x) + 1e-12, total(curvature * x), total(curvature)
@@ -92,7 +92,8 @@ def fit_sigmoids(
 
 def pair_probabilities(decisions: Floats, A: Floats, B: Floats) -> Floats:
     """Return the probability of each pair's first class."""
-    return np.clip(expit(-(A * decisions + B)), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    first = scipy.special.expit(-(A * decisions + B))
+    return np.clip(first, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
 
 
 def couple(pairwise: Floats, n_classes: int) -> Floats:

@@ -6,7 +6,7 @@ on the calling thread, and large ones in SciPy's BLAS, which the factorisations 
 """
 
 import numpy as np
-from scipy.linalg import blas
+import scipy  # It loads `linalg` on first use, which the commands seldom make.
 
 from fastsvm._common.arrays import Floats
 from fastsvm._core import solvers
@@ -22,7 +22,7 @@ def product(left: Floats, right: Floats) -> Floats:
         solvers.small_add_product(left, right, False, out)
         return out
     (a, flip_a), (b, flip_b) = _by_columns(right.T), _by_columns(left.T)
-    return blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b).T
+    return scipy.linalg.blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b).T
 
 
 def add_upper_square(total: Floats, rows: Floats) -> None:
@@ -31,7 +31,7 @@ def add_upper_square(total: Floats, rows: Floats) -> None:
         solvers.small_add_product(rows.T, rows, True, total)
     else:
         a, flip = _by_columns(rows.T)
-        blas.dsyrk(1.0, a, 1.0, total.T, trans=flip, lower=True, overwrite_c=True)
+        scipy.linalg.blas.dsyrk(1.0, a, 1.0, total.T, trans=flip, lower=True, overwrite_c=True)
 
 
 def mirror(squares: Floats) -> Floats:

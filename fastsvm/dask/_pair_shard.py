@@ -17,9 +17,8 @@ from fastsvm._solvers.kernel.frame import Frame, choose_frame
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import PairBatch
-from fastsvm._solvers.kernel.smo import Iterate, Settings
+from fastsvm._solvers.kernel.smo import Iterate, Settings, row_bounds
 from fastsvm.dask._shards import Part
-from fastsvm.svm._kernel import row_bounds
 
 Pair: TypeAlias = tuple[int, int]
 # The largest slope that can rise, and the smallest that can fall.

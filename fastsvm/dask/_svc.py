@@ -21,13 +21,12 @@ from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
 from fastsvm._solvers.kernel.one_vs_one import SortedRows, gather, orientation
 from fastsvm._solvers.kernel.pair_problems import c_form, fit_soft_margin
 from fastsvm._solvers.kernel.pairs import pair_batches
-from fastsvm._solvers.kernel.smo import Ends, KernelSolver, Outcomes
+from fastsvm._solvers.kernel.smo import Ends, KernelSolver, Outcomes, row_bounds
 from fastsvm.dask._base import DOCS, OnCluster
 from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import Pair, Plan, Surveyor
 from fastsvm.dask._pair_solver import MOST_SHARDS, Solution, solve_pairs
 from fastsvm.dask._shards import Shards
-from fastsvm.svm._kernel import row_bounds
 
 
 @public("fastsvm.dask", **DOCS)

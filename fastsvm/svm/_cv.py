@@ -25,8 +25,8 @@ from fastsvm._solvers.kernel.frame import resolve_gamma
 from fastsvm._solvers.kernel.functions import KERNELS, kernel_name
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
 from fastsvm._solvers.kernel.path import FoldPath, Step
-from fastsvm._solvers.kernel.smo import KernelSolver
-from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, row_bounds
+from fastsvm._solvers.kernel.smo import KernelSolver, row_bounds
+from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES
 from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS
 from fastsvm.svm._svc import SVC
 

@@ -1,6 +1,5 @@
 """What all kernel machines share: the steps of `fit`, and the text of their common arguments."""
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar
@@ -18,15 +17,13 @@ from fastsvm._estimator.base import Estimator
 from fastsvm._estimator.certify import certify
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import resolve_gamma
-from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, KernelFunction
+from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, DEGREE, KernelFunction
 from fastsvm._solvers.kernel.smo import Ends, Iterate, KernelSolver, Outcomes, Settings
 from fastsvm.svm._supply import supply_of
 
 KERNEL_RULES = {
     "kernel": rules.one_of(*COMPILED_KERNELS, "precomputed") | rules.CALLABLE,
-    "degree": rules.Rule(
-        lambda v: rules.integer(0).allows(v) and v < 2**31, "an integer in [0, 2**31)"
-    ),
+    "degree": DEGREE,
     "gamma": rules.one_of("scale", "auto") | rules.NON_NEGATIVE,
     "coef0": rules.real(),
     "nu": rules.real(0, 1, "(]"),
@@ -189,17 +186,3 @@ class KernelEstimator(Estimator):
     def _certify(self, outcomes: Ends, cause: str | None = None) -> None:
         certify(self, outcomes.objective, outcomes.gap, outcomes.status, cause)
         self.fit_status_ = int(not self.converged_)
-
-
-def row_bounds(C: float, weights: Floats) -> Floats:
-    """Return C times each weight, which overflows only if C is infinite."""
-    largest = float(weights.max(initial=0))
-    if math.inf > C and float(C) * largest == math.inf:
-        raise ValueError(f"C={C:g} times the largest weight, {largest:g}, overflows float64.")
-    return C * weights
-
-
-def rescaling(old_bounds: Floats, new_bound: float) -> NDArray[Any]:
-    """Return the factors that keep a solution's bounded coefficients on their new bounds."""
-    usable = np.isfinite(old_bounds) & np.isfinite(new_bound)
-    return np.divide(new_bound, old_bounds, out=np.ones(len(old_bounds)), where=usable)

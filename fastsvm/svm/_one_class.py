@@ -1,24 +1,19 @@
 """Novelty detection: OneClassSVM."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from fastsvm._common.arrays import Floats, Indices
-from fastsvm._common.control import Status
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_weights
-from fastsvm._solvers.kernel.smo import Iterate, Outcomes, Problems
+from fastsvm._solvers.kernel.one_class import fit_one_class
 from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
 from fastsvm.svm._supply import count_rows
-
-# Far more than float64 rounds a decision by, as a share of the size of its terms.
-_ROUNDING = 1e-11
 
 
 @public(**KERNEL_DOCS)
@@ -76,15 +71,10 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
             X, _ = self._check_training(X, None)
             weights = check_weights(sample_weight, count_rows(X))
             rows = weights.nonzero()[0]
-            mass = self.nu * weights.sum()
-            zeros, scale = np.zeros((len(rows), 1)), min(1.0, mass)
-            problems = Problems.single(zeros, zeros, weights[rows, None], self.tol * scale, mass)
             last = self._last_solution(len(weights))
             solver = self._open_solver(X, rows, weights, control, balanced=False)
-            iterate = Iterate.guess(problems, None if last is None else last[0, rows])
-            outcomes = solver.solve(problems, iterate)
-            intercept = _admitting_boundary(problems, iterate, outcomes, solver.squared_radius())
-            outcomes = replace(outcomes, intercept=intercept, gap=outcomes.gap / scale)
+            guess = None if last is None else last[0, rows]
+            iterate, outcomes = fit_one_class(solver, weights[rows], self.nu, self.tol, guess)
             self._store_single(X, solver, iterate, outcomes, 1.0)
             self.offset_ = -self.intercept_
         return self
@@ -101,19 +91,3 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         """Return +1 for each row inside the region and −1 for each outside."""
         model, X = self._prepare(X)
         return 1 - 2 * model.winners(X, 1.0, self.n_jobs)
-
-
-def _admitting_boundary(
-    problems: Problems, iterate: Iterate, outcomes: Outcomes, diagonal: float
-) -> Floats:
-    """Return an intercept, within tol of the solver's, that rounding cannot put the boundary above.
-
-    Only rows at their upper bound are then outside, and those have at most ν of the weight.
-    """
-    intercept, room = outcomes.intercept, np.inf
-    if outcomes.status[0] == Status.CONVERGED:
-        edge = -iterate.values[iterate.beta[:, 0] < problems.upper[:, 0]]
-        intercept = np.maximum(intercept, edge.max(initial=-np.inf))
-        room = (problems.tols[0] - outcomes.gap[0]) / 2
-    rounding = _ROUNDING * max(problems.totals[0, 0] * diagonal, abs(intercept[0]))
-    return intercept + max(min(rounding, room), np.finfo(float).tiny)

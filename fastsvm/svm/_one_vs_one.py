@@ -9,22 +9,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm._common.arguments import given, seed_of
-from fastsvm._common.arrays import Floats, Indices, Labels
-from fastsvm._common.control import Control, Status
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Control
 from fastsvm._estimator.base import Classifier, atomic, wants_probability
 from fastsvm._estimator.certify import controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, codes_among, encode_labels
-from fastsvm._solvers.calibration import couple, fit_sigmoids, pair_probabilities, stratified_folds
-from fastsvm._solvers.kernel.centroids import Centroids
-from fastsvm._solvers.kernel.one_vs_one import SortedRows, gather, orientation
-from fastsvm._solvers.kernel.pair_problems import PairFits, held_out_decisions
-from fastsvm._solvers.kernel.pairs import (
-    PairBatch,
-    class_pairs,
-    count_votes,
-    one_vs_rest,
-    pair_batches,
-)
+from fastsvm._solvers.calibration import couple, pair_probabilities
+from fastsvm._solvers.kernel.classification import Margin, Pairs, late_folds, solve_pairs
+from fastsvm._solvers.kernel.functions import kernel_name
+from fastsvm._solvers.kernel.one_vs_one import SortedRows, orientation
+from fastsvm._solvers.kernel.pair_problems import PairFits
+from fastsvm._solvers.kernel.pairs import PairBatch, class_pairs, count_votes, one_vs_rest
 from fastsvm._solvers.kernel.smo import Ends, KernelSolver
 from fastsvm.svm._kernel import KernelEstimator
 
@@ -52,7 +47,7 @@ probA_, probB_ : ndarray of shape (n_subproblems,)
 
 
 class OneVsOneClassifier(Classifier, KernelEstimator):
-    """Subclasses say how a batch of pairs is solved.
+    """Subclasses say what a violation of the margin costs.
 
     `_tie_order`, if set, lists the classes by their priority in a tied vote.
     """
@@ -65,13 +60,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
     classes_: NDArray[Any]
     _tie_order: Indices | None = None
 
-    def _check_problem(self, labels: Labels) -> None:
-        """Raise if the arguments ask the impossible of these labels."""
-
-    def _fit_pairs(
-        self, solver: KernelSolver, batch: PairBatch, weights: Floats, last: Floats | None
-    ) -> PairFits:
-        """Solve a batch, given each entry's weight and, for a warm start, its last coefficient."""
+    def _margin(self) -> Margin:
         raise NotImplementedError
 
     @atomic
@@ -86,33 +75,17 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         X, y = self._check_training(X, y)
         weights = check_weights(sample_weight, len(y))
         labels = encode_labels(y, weights, self.class_weight)
-        kept = SortedRows.of(labels)
-        self._check_problem(labels)
+        kept, margin = SortedRows.of(labels), self._margin()
+        margin.check(labels, kernel_name(self.kernel))
         last = self._last_solution(len(y))
         if last is not None and not np.array_equal(self.classes_, labels.classes):
             last = None
         solver = self._open_solver(X, kept.rows, weights, control)
         self.classes_, self.class_weight_ = labels.classes, labels.class_weight
-        centroids = None
-
-        def solve(batch: PairBatch) -> tuple[PairBatch, PairFits]:
-            nonlocal centroids
-            before = None
-            if last is not None:
-                before = orientation(len(kept.sizes)) * last[batch.outputs, kept.rows[batch.rows]]
-            fits = self._fit_pairs(solver, batch, kept.weights[batch.rows], before)
-            if Status.SKIPPED.value in fits.outcomes.status:
-                centroids = centroids or Centroids.of(solver, kept)
-                centroids.fill(batch, fits)
-            return batch, fits
-
-        solved = map(solve, pair_batches(kept.sizes))
+        solved = solve_pairs(solver, kept, margin, None if last is None else (last, self._bounds))
         self._certify(*self._assemble(X, solver, kept, weights, solved))
         if given(self.probability) and self.converged_ and control.expired():
-            warn_unconverged(
-                f"{type(self).__name__} reached max_time while fitting the folds of "
-                "probability=True, so its probabilities may be overconfident. Allow more time."
-            )
+            warn_unconverged(late_folds(type(self).__name__, "probability=True"))
 
     def _assemble(
         self,
@@ -123,25 +96,11 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         solved: Iterable[tuple[PairBatch, PairFits]],
     ) -> tuple[Ends, str | None]:
         """Calibrate and store the solved pairs; return how they ended, and why."""
-        folds = None
-        if given(self.probability):
-            folds = stratified_folds(kept.codes, seed_of(self.random_state))
-        k, sigmoids, cause = len(kept.sizes), [], None
-        table, bounds = np.zeros((k - 1, len(kept.rows))), np.empty(k * (k - 1) // 2)
-        ended = Ends.blank(len(bounds))
-        for batch, fits in solved:
-            table[batch.outputs, batch.rows] = fits.iterate.coefficients
-            ended.record(batch.pairs, fits.outcomes)
-            bounds[batch.pairs] = fits.bounds
-            cause = cause or fits.cause
-            if folds is not None:
-                scores = held_out_decisions(solver, fits, folds[batch.rows])
-                weights = sample_weight[kept.rows[batch.rows]]
-                sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
-        ended.intercept[:] *= orientation(k)
-        self._store(X, solver, *gather(kept, table), ended.intercept)
-        self._record_pairs(ended, bounds, np.concatenate([np.empty((2, 0)), *sigmoids], 1))
-        return ended, cause
+        seed = seed_of(self.random_state) if given(self.probability) else None
+        pairs = Pairs.of(solver, kept, sample_weight, solved, seed)
+        self._store(X, solver, *pairs.support, pairs.ended.intercept)
+        self._record_pairs(pairs.ended, pairs.bounds, pairs.sigmoids)
+        return pairs.ended, pairs.cause
 
     def _record_pairs(self, outcomes: Ends, bounds: Floats, sigmoids: Floats) -> None:
         self.n_iter_ = np.minimum(outcomes.updates, 2**31 - 1).astype(np.int32)

@@ -4,22 +4,10 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
-import numpy as np
-
 from fastsvm._common.arguments import real
-from fastsvm._common.arrays import Floats, Labels
 from fastsvm._estimator.base import public
-from fastsvm._solvers.kernel.functions import KERNELS, kernel_name
-from fastsvm._solvers.kernel.pair_problems import (
-    PairFits,
-    c_form,
-    fit_hard_margin,
-    fit_nu,
-    fit_soft_margin,
-)
-from fastsvm._solvers.kernel.pairs import PairBatch
-from fastsvm._solvers.kernel.smo import KernelSolver
-from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, rescaling, row_bounds
+from fastsvm._solvers.kernel.classification import CMargin, Margin, NuMargin
+from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES
 from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS, OneVsOneClassifier
 
 
@@ -75,25 +63,8 @@ class SVC(OneVsOneClassifier):
     warm_start: bool = False
     fit_intercept: bool = True
 
-    def _check_problem(self, labels: Labels) -> None:
-        if np.inf == self.C and not KERNELS[kernel_name(self.kernel)].definite:
-            raise ValueError(
-                f"C=inf has no solution with the {self.kernel} kernel, which is indefinite. "
-                "Use a finite C."
-            )
-
-    def _fit_pairs(
-        self, solver: KernelSolver, batch: PairBatch, weights: Floats, last: Floats | None
-    ) -> PairFits:
-        C = float(self.C)
-        problems = c_form(batch, row_bounds(C, weights), self.tol, bool(self.fit_intercept))
-        if np.inf == C:
-            return fit_hard_margin(solver, problems)
-        if last is not None:
-            last = last * problems.spread(rescaling(self._bounds[batch.pairs], C))
-        else:
-            last = solver.linear_guess(problems, batch.signs, None)
-        return fit_soft_margin(solver, problems, C, last)
+    def _margin(self) -> Margin:
+        return CMargin(float(self.C), self.tol, bool(self.fit_intercept))
 
 
 @public(**KERNEL_DOCS, **CLASSIFIER_DOCS)
@@ -147,27 +118,5 @@ class NuSVC(OneVsOneClassifier):
     max_time: float | None = None
     warm_start: bool = False
 
-    def _check_problem(self, labels: Labels) -> None:
-        totals = np.bincount(labels.codes + 1, labels.weights, len(labels.classes) + 1)[1:]
-        if not totals.all():
-            raise ValueError(
-                f"Every nu is infeasible: class_weight gives class "
-                f"{labels.classes.tolist()[totals.argmin()]!r} no weight. Drop its rows instead."
-            )
-        largest = 2 * totals.min() / (totals.min() + totals.max())
-        if self.nu > largest * (1 + 1e-14):
-            small, large = labels.classes[[totals.argmin(), totals.argmax()]].tolist()
-            raise ValueError(
-                f"The specified nu is infeasible: nu={self.nu:g}, but the classes {small!r} and "
-                f"{large!r}, of weights {totals.min():g} and {totals.max():g}, allow at most "
-                f"nu={float(largest)!r}."
-            )
-
-    def _fit_pairs(
-        self, solver: KernelSolver, batch: PairBatch, weights: Floats, last: Floats | None
-    ) -> PairFits:
-        problems = c_form(batch, weights, self.tol)
-        if last is not None:
-            last = last * problems.spread(rescaling(self._bounds[batch.pairs], 1.0))
-        mass = self.nu * np.add.reduceat(weights, batch.starts[:-1])
-        return fit_nu(solver, problems, mass, last)
+    def _margin(self) -> Margin:
+        return NuMargin(self.nu, self.tol)

@@ -1,10 +1,9 @@
 """The kernel regressors: SVR and NuSVR."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
@@ -13,36 +12,19 @@ from fastsvm._common.arrays import Floats
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_reals, check_weights
-from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problems
-from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelEstimator, rescaling, row_bounds
-
-# NuSVR has spent all of Σ|β| if no more than this share is left.
-_SPENT = 1e-10
-
-
-def _parts(problems: Problems, iterate: Iterate) -> Floats:
-    """Return the positive and the negative part of each coefficient."""
-    return np.clip(iterate.coefficients[:, None], problems.lower, problems.upper)
+from fastsvm._solvers.kernel.regression import FixedTube, NuTube, Tube, fit_tube
+from fastsvm._solvers.kernel.smo import rescaling, row_bounds
+from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelEstimator
 
 
 class _KernelRegressor(RegressorMixin, KernelEstimator):
-    """A row has two variables on its one kernel row: the positive and the negative part of c."""
+    """Subclasses say what sets the tube's width."""
 
     C: float
     _rules = KERNEL_RULES | {"C": POSITIVE}
 
-    def _with_tube(self, problems: Problems) -> Problems:
-        """Complete a programme whose p is the target."""
+    def _tube(self) -> Tube:
         raise NotImplementedError
-
-    def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
-        """Return a guess at the coefficients, if there is a better one than zero."""
-        return None
-
-    def _solve(
-        self, solver: KernelSolver, problems: Problems, iterate: Iterate
-    ) -> tuple[Iterate, Outcomes]:
-        return iterate, solver.solve(problems, iterate)
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -54,30 +36,12 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
             weights = check_weights(sample_weight, len(targets))
             rows, C = weights.nonzero()[0], float(self.C)
             upper = row_bounds(C, weights[rows])
-            # Σc = 0, so a constant in the targets only moves the intercept, and costs digits.
-            level = np.partition(targets[rows], len(rows) // 2)[len(rows) // 2]
-            level *= bool(getattr(self, "fit_intercept", True))
-            problems = self._with_tube(
-                Problems.single(
-                    linear=(targets[rows] - level).repeat(2).reshape(-1, 2),
-                    lower=upper[:, None] * [0.0, -1.0],
-                    upper=upper[:, None] * [1.0, 0.0],
-                    tol=self.tol,
-                )
-            )
             last = self._last_solution(len(targets))
             solver = self._open_solver(X, rows, weights, control)
-            if last is None:
-                guess = self._cold_guess(solver, problems)
-            else:
-                guess = last[0, rows] * rescaling(self._bounds, C)
-            # The bounds clip each copy of the guess to its own part.
-            iterate = Iterate.guess(problems, None if guess is None else np.repeat(guess, 2))
-            iterate, outcomes = self._solve(solver, problems, iterate)
-            # Parts that cancel within tol are no part of the model, nor of its objective.
-            cancelled = (problems.linear * (iterate.beta - _parts(problems, iterate))).sum()
-            outcomes.objective[0] += cancelled
-            outcomes.intercept[0] += level
+            guess = None if last is None else last[0, rows] * rescaling(self._bounds, C)
+            iterate, outcomes = fit_tube(
+                solver, self._tube(), targets[rows], upper, self.tol, guess
+            )
             self._store_single(X, solver, iterate, outcomes, C)
         return self
 
@@ -132,12 +96,8 @@ class SVR(_KernelRegressor):
     warm_start: bool = False
     fit_intercept: bool = True
 
-    def _with_tube(self, problems: Problems) -> Problems:
-        linear = problems.linear + float(self.epsilon) * np.array([-1, 1])
-        return replace(problems, linear=linear, equalities=bool(self.fit_intercept))
-
-    def _cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
-        return solver.linear_guess(problems, problems.linear.sum(axis=1) / 2, float(self.epsilon))
+    def _tube(self) -> Tube:
+        return FixedTube(float(self.epsilon), bool(self.fit_intercept))
 
 
 @public(**KERNEL_DOCS)
@@ -185,27 +145,5 @@ class NuSVR(_KernelRegressor):
     max_time: float | None = None
     warm_start: bool = False
 
-    def _with_tube(self, problems: Problems) -> Problems:
-        half = self.nu * problems.upper.sum() / 2
-        groups = problems.lower < 0
-        return replace(problems, totals=np.array([[half, -half]]), groups=groups)
-
-    def _solve(
-        self, solver: KernelSolver, problems: Problems, iterate: Iterate
-    ) -> tuple[Iterate, Outcomes]:
-        """Finish a tube of no width as an SVR does.
-
-        There the ν-form spends what is left of Σ|β| on parts that cancel. They hide a row's bounds,
-        and their rounding can exceed the coefficients.
-        """
-        first, budget = solver.solve(problems, iterate), 2 * problems.totals[0, 0]
-        if np.abs(iterate.coefficients).sum() >= budget * (1 - _SPENT) or solver.control.expired():
-            return iterate, first
-        plain = replace(iterate.scaled(), beta=_parts(problems, iterate))
-        updates = max(solver.max_updates - int(first.updates[0]), min(solver.max_updates, 0))
-        second = solver.solve(
-            replace(problems, totals=np.zeros((1, 2)), groups=None), plain, updates
-        )
-        if np.abs(plain.coefficients).sum() > budget:
-            return iterate, first
-        return plain, replace(second, updates=first.updates + second.updates)
+    def _tube(self) -> Tube:
+        return NuTube(self.nu)

@@ -15,7 +15,7 @@ def test_products_are_numpys(route, orders, m, k, n, monkeypatch):
         monkeypatch.setattr(products, "MOST_IN_CORE", 0)
         monkeypatch.setattr(products.solvers, "small_add_product", None)
     else:
-        monkeypatch.setattr(products, "blas", None)
+        monkeypatch.setattr(products, "scipy", None)
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=(m, k)).copy(orders[0]), rng.normal(size=(k, n)).copy(orders[1])
     assert_allclose(products.product(left, right), left @ right, atol=1e-12)

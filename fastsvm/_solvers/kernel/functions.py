@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self
 
+from fastsvm._common.arguments import Rule, integer
+
+DEGREE = Rule(lambda v: integer(0).allows(v) and v < 2**31, "an integer in [0, 2**31)")
+
 
 class Kind(NamedTuple):
     code: int | None  # Its `KernelKind` in csrc/kernel/space.hpp; None if the values are supplied.

@@ -4,6 +4,7 @@ Every kernel machine is  min ½cᵀKc − pᵀβ  subject to bounds on β and a 
 two groups. A row has one variable β or, in regression, two; its coefficient c is their sum.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +17,20 @@ from fastsvm._core import solvers
 from fastsvm._solvers.kernel.frame import Frame, choose_frame, without_empty_columns
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.linear_start import linear_start, linear_start_pays
+
+
+def row_bounds(C: float, weights: Floats) -> Floats:
+    """Return C times each weight, which overflows only if C is infinite."""
+    largest = float(weights.max(initial=0))
+    if math.inf > C and float(C) * largest == math.inf:
+        raise ValueError(f"C={C:g} times the largest weight, {largest:g}, overflows float64.")
+    return C * weights
+
+
+def rescaling(old_bounds: Floats, new_bound: float) -> NDArray[Any]:
+    """Return the factors that keep a solution's bounded coefficients on their new bounds."""
+    usable = np.isfinite(old_bounds) & np.isfinite(new_bound)
+    return np.divide(new_bound, old_bounds, out=np.ones(len(old_bounds)), where=usable)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,41 @@
+"""The one-class machine:  min ½βᵀKβ  subject to  0 ≤ β ≤ w  and  Σβ = ν·Σw."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Status
+from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problems
+
+# Far more than float64 rounds a decision by, as a share of the size of its terms.
+_ROUNDING = 1e-11
+
+
+def fit_one_class(
+    solver: KernelSolver, weights: Floats, nu: float, tol: float, guess: Floats | None = None
+) -> tuple[Iterate, Outcomes]:
+    """Solve it on a solver that is not `balanced`. The gap is relative to min(1, ν·Σw)."""
+    mass = nu * weights.sum()
+    zeros, scale = np.zeros((len(weights), 1)), min(1.0, mass)
+    problems = Problems.single(zeros, zeros, weights[:, None], tol * scale, mass)
+    iterate = Iterate.guess(problems, guess)
+    outcomes = solver.solve(problems, iterate)
+    intercept = _admitting_boundary(problems, iterate, outcomes, solver.squared_radius())
+    return iterate, replace(outcomes, intercept=intercept, gap=outcomes.gap / scale)
+
+
+def _admitting_boundary(
+    problems: Problems, iterate: Iterate, outcomes: Outcomes, diagonal: float
+) -> Floats:
+    """Return an intercept, within tol of the solver's, that rounding cannot put the boundary above.
+
+    Only rows at their upper bound are then outside, and those have at most ν of the weight.
+    """
+    intercept, room = outcomes.intercept, np.inf
+    if outcomes.status[0] == Status.CONVERGED:
+        edge = -iterate.values[iterate.beta[:, 0] < problems.upper[:, 0]]
+        intercept = np.maximum(intercept, edge.max(initial=-np.inf))
+        room = (problems.tols[0] - outcomes.gap[0]) / 2
+    rounding = _ROUNDING * max(problems.totals[0, 0] * diagonal, abs(intercept[0]))
+    return intercept + max(min(rounding, room), np.finfo(float).tiny)
