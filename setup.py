@@ -20,14 +20,19 @@ X86_LEVELS = {
 # The bindings use only Python 3.11's stable ABI, so one wheel serves every later version.
 # Free-threaded Pythons have no such ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+# A build for Windows runs on Linux, with _PYTHON_HOST_PLATFORM set: see scripts/build_windows.sh.
+PLATFORM = sysconfig.get_platform()
 
 
 def flags_for(source: str) -> list[str]:
     """Return the compiler flags that are particular to one source file."""
     path = Path(source)
     flags = ["-ffp-contract=fast" if path.name.startswith("level_") else "-ffp-contract=off"]
-    if sysconfig.get_platform().endswith("x86_64"):
-        flags += X86_LEVELS.get(path.name, [])
+    for flag in X86_LEVELS.get(path.name, []):
+        if PLATFORM.startswith("macosx"):  # One command may compile for both kinds of processor.
+            flags += ["-Xarch_x86_64", flag]
+        elif PLATFORM.endswith(("x86_64", "amd64")):
+            flags.append(flag)
     if path.parts[0] == "csrc":
         flags += ["-Wall", "-Wextra", "-Wshadow"]
         if os.environ.get("FASTSVM_WERROR"):
@@ -41,6 +46,11 @@ class BuildPerFile(build_ext):
     """Compile the files of an extension side by side, each with its own flags."""
 
     def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            raise SystemExit(
+                "fastsvm's core uses vector types that Microsoft's compiler lacks. Install the "
+                "wheel, or build one as docs/deployment.md describes."
+            )
         compile_files = self.compiler.compile
 
         def compile_each(sources, *, extra_postargs, **options):
@@ -53,6 +63,10 @@ class BuildPerFile(build_ext):
 
         self.compiler.compile = compile_each
         super().build_extensions()
+
+    def get_ext_filename(self, fullname: str) -> str:
+        name = super().get_ext_filename(fullname)
+        return name.replace(".abi3.so", ".pyd") if PLATFORM == "win-amd64" else name
 
     def copy_extensions_to_source(self) -> None:
         # Python prefers a module built for its own version, however old, to an abi3 one.

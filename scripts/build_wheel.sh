@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the sdist and, from it, a manylinux wheel, both in dist/. Linux only.
-# PYTHON names the interpreter (3.11 or later).
+# Builds the sdist and, from it, a manylinux_2_28 wheel, both in dist/. x86-64 Linux only.
+# PYTHON names the interpreter (3.11 or later). The compiler comes from conda-forge by micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
@@ -9,10 +9,20 @@ trap 'rm -rf "$work"' EXIT
 "${PYTHON:-python3}" -m venv "$work/tools"
 export PATH=$work/tools/bin:$PATH
 unset PYTHONPATH
-pip install --quiet --disable-pip-version-check abi3audit auditwheel build patchelf
+pip install --quiet --disable-pip-version-check abi3audit auditwheel build patchelf wheel
 
-python -m build --outdir "$work/built" .
-auditwheel repair --wheel-dir "$work/repaired" "$work"/built/*.whl
+micromamba create --quiet --yes --prefix "$work/gcc" --override-channels --channel conda-forge \
+    gxx_linux-64=13 sysroot_linux-64=2.28
+compiler=$work/gcc/bin/x86_64-conda-linux-gnu-g++
+# The C++ library of such old systems lacks symbols, so each module holds a hidden copy of its own.
+linker="$compiler -shared -s -static-libstdc++ -Wl,--exclude-libs,ALL"
+CC=$compiler CXX=$compiler LDSHARED=$linker LDCXXSHARED=$linker \
+    python -m build --outdir "$work/built" .
+# The compiler records its own folder as a search path.
+wheel unpack --dest "$work/unpacked" "$work"/built/*.whl
+patchelf --remove-rpath "$work"/unpacked/*/fastsvm/_core/*.so
+wheel pack --dest-dir "$work/built" "$work"/unpacked/*
+auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir "$work/repaired" "$work"/built/*.whl
 wheel=$(echo "$work"/repaired/*.whl)
 abi3audit --strict "$wheel"
 

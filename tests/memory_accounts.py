@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import resource
 import sys
 
 import psutil
@@ -28,6 +27,8 @@ def growth_over_a_thousand(fit, rows):
 
 def ending_under_cap(fit, megabytes):
     """Call `fit` with this much address space to spare, and say how it ended."""
+    import resource  # Windows has none.
+
     limits = resource.getrlimit(resource.RLIMIT_AS)
     cap = psutil.Process().memory_info().vms + megabytes * 2**20
     resource.setrlimit(resource.RLIMIT_AS, (cap, limits[1]))

@@ -15,6 +15,8 @@ import pytest
 import scipy.sparse as sp
 
 DATA = Path(os.environ.get("FASTSVM_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+WINDOWS = sys.platform == "win32"
+posix_only = pytest.mark.skipif(WINDOWS, reason="needs a POSIX system")
 
 
 def blobs(n=60, k=2, d=3, sep=2.0):
@@ -43,13 +45,20 @@ def public_data(name):
         return matrix("X_train"), file["y_train"], matrix("X_test"), file["y_test"]
 
 
+def press_ctrl_c():
+    if WINDOWS:  # A console calls the handler in a thread of its own, like the caller's.
+        signal.raise_signal(signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
 def seconds_to_interrupt(call):
     """Press Ctrl-C 0.2 s into a call, and return how long the call then took to raise."""
     sent = []
 
     def interrupt():
         sent.append(time.monotonic())
-        os.kill(os.getpid(), signal.SIGINT)
+        press_ctrl_c()
 
     # A shell starts background jobs with SIGINT ignored.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

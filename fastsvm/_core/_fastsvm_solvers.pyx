@@ -1,4 +1,4 @@
-# cython: auto_pickle=False
+# cython: auto_pickle=False, freethreading_compatible=True
 """Bindings of the solvers. They share one module because they share one thread pool."""
 
 include "runtime.pxi"

@@ -1,4 +1,4 @@
-# cython: auto_pickle=False, boundscheck=False
+# cython: auto_pickle=False, boundscheck=False, freethreading_compatible=True
 """Bindings of the LIBSVM text parser and writer."""
 
 from libc.stdint cimport int32_t, int64_t

@@ -1,6 +1,7 @@
 """One cluster of two worker processes on loopback, shared by all of these tests."""
 
 import pytest
+from support import WINDOWS
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -9,8 +10,10 @@ distributed = pytest.importorskip("distributed")
 @pytest.fixture(scope="package")
 def shared_client():
     # Workers that fork from a server with everything imported restart in a tenth of the time.
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
-        distributed.utils.get_mp_context().set_forkserver_preload(["fastsvm.dask"])
+    method = "spawn" if WINDOWS else "forkserver"
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        if not WINDOWS:
+            distributed.utils.get_mp_context().set_forkserver_preload(["fastsvm.dask"])
         from cluster_support import local_cluster
 
         with (

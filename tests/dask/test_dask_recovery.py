@@ -1,10 +1,9 @@
 """A worker process is killed in mid-fit."""
 
-import os
-import signal
 
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 from cluster_support import assert_same_optimum, both, chunked
 from support import blobs
@@ -26,7 +25,7 @@ def kill_at(client, monkeypatch):
 
         def doom(dask_worker):
             for host in dask_worker.state.actors.values():
-                host.answer = lambda message: os.kill(os.getpid(), signal.SIGKILL)
+                host.answer = lambda message: psutil.Process().kill()
 
         def deadly(shards, name, *arguments):
             calls.append(name)
@@ -67,7 +66,7 @@ def test_a_fit_outlives_a_worker_that_dies_in_a_chunk(name, client, tmp_path):
     def load(rows, block_id):
         if block_id[0] == 3 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return rows
 
     model, local = both(name)

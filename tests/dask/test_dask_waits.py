@@ -1,7 +1,6 @@
 """The scheduler sees a fit as work, and a paused worker holds nothing up for long."""
 
 import contextlib
-import signal
 import threading
 import time
 
@@ -17,7 +16,7 @@ from cluster_support import (
     local_cluster,
 )
 from distributed import Status
-from support import blobs
+from support import blobs, press_ctrl_c
 
 from fastsvm.dask import DataLostError, _cluster, _shards
 from fastsvm.dask._cluster import Cluster
@@ -169,8 +168,7 @@ def test_a_fit_goes_on_when_a_worker_resumes(pause):
 def test_ctrl_c_ends_a_wait_and_leaves_no_task(owner, moment, client, pause, monkeypatch):
     def interrupt_soon():
         pause(2)
-        main = threading.main_thread().ident
-        threading.Timer(0.1, signal.pthread_kill, [main, signal.SIGINT]).start()
+        threading.Timer(0.1, press_ctrl_c).start()
 
     def tasks():
         return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))

@@ -14,7 +14,7 @@ import threadpoolctl
 from kernel_cases import assert_same_bits, every_machine, machine, outputs, problem, slow_problem
 from memory_accounts import on_linux
 from sklearn.exceptions import ConvergenceWarning
-from support import run_python
+from support import posix_only, run_python
 
 import fastsvm
 from fastsvm import SVC
@@ -129,6 +129,7 @@ def test_a_limit_of_one_thread_is_kept(way, monkeypatch):
         assert time.process_time() - process < 1.25 * (time.thread_time() - own)
 
 
+@posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_fit_works_after_fork_even_while_another_thread_is_fitting():
     X, y = problem("SVC", n=2400, k=2)

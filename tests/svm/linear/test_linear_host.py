@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from linear_oracle import FORMS, machine, problem, scores
 from memory_accounts import on_linux
-from support import blobs, run_python
+from support import blobs, posix_only, run_python
 
 from fastsvm import LinearSVC
 
@@ -25,6 +25,7 @@ def test_one_model_predicts_in_several_threads_at_once(form):
             np.testing.assert_array_equal(values, scores(reference, rows))
 
 
+@posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("dual", [True, False])
 def test_a_fit_works_after_fork(dual):
