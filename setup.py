@@ -20,7 +20,7 @@ X86_LEVELS = {
 # The bindings use only Python 3.11's stable ABI, so one wheel serves every later version.
 # Free-threaded Pythons have no such ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
-# A build for Windows runs on Linux, with _PYTHON_HOST_PLATFORM set: see scripts/build_windows.sh.
+# A build for Windows runs on Linux, with _PYTHON_HOST_PLATFORM set: see scripts/windows_wheel.sh.
 PLATFORM = sysconfig.get_platform()
 
 

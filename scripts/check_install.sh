@@ -9,7 +9,7 @@ unset PYTHONPATH
 cp "$root/examples/digits.py" "$work"
 cd "$work"
 
-wheel=$(ls -t "$root"/dist/*.whl | head -n 1)
+wheel=$(ls -t "$root"/dist/*manylinux*.whl | head -n 1)
 for source in "$wheel" "git+file://$root@$(git -C "$root" rev-parse HEAD)"; do
     echo "== $source"
     "${PYTHON:-python3}" -m venv --clear environment

@@ -1,4 +1,4 @@
-# Sourced by sanitize.sh and check_targets.sh: their command line, and builds in a scratch copy.
+# Sourced by the scripts that have stages: their command line, and builds in a scratch copy.
 #
 #   SCRIPT [STAGE ...] [-- PYTEST ARGUMENTS]
 #
@@ -8,7 +8,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 python=$(command -v "${PYTHON:-python3}")
 launcher=$(command -v ccache || true)
-programs=(pool_check kernel_check linear_check)
+programs=($(cd "$root/tests/native" && basename --suffix=.cpp -- *_check.cpp))
 memory_flags=(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow
     -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
 export UBSAN_OPTIONS=print_stacktrace=1

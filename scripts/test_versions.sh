@@ -1,40 +1,39 @@
 #!/usr/bin/env bash
-# Tests one abi3 wheel at both ends of the supported range, each in a fresh environment:
-# Python 3.11 with scikit-learn 1.6, and Python 3.13 with the newest scikit-learn.
+# Tests the ends of the supported range, each in a fresh environment with conda-forge's Python.
 #
-# Arguments go to pytest. OLD_PYTHON and NEW_PYTHON name the interpreters, if they are neither
-# installed by pyenv nor on the PATH. WHEEL names a wheel to test instead of building one.
-set -euo pipefail
-root=$(cd "$(dirname "$0")/.." && pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-unset PYTHONPATH
-export PIP_DISABLE_PIP_VERSION_CHECK=1
-export FASTSVM_DATA=${FASTSVM_DATA:-$root/../shared/data}
+#   test_versions.sh [old] [new] [free] [-- PYTEST ARGUMENTS]
+#
+# `old` and `new` test the newest Linux wheel in dist/: see build_wheel.sh.
+source "$(dirname "$0")/stages.sh"
 
-find_python() {
-    local prefix
-    if prefix=$(pyenv prefix "$1" 2>/dev/null); then echo "$prefix/bin/python"; else echo "python$1"; fi
+# Arguments: the Python to get, then what to install into it.
+install() {
+    [ -d "build/$stage" ] || micromamba create --quiet --yes --prefix "$PWD/build/$stage" \
+        --override-channels --channel conda-forge "$1"
+    python=$PWD/build/$stage/bin/python
+    uv pip install --quiet --python "$python" --reinstall-package fastsvm "${@:2}"
+    # Only the installed package may be found.
+    rm -rf fastsvm
+    "$python" -c "import fastsvm; fastsvm.show_config()"
 }
 
-"${OLD_PYTHON:-$(find_python 3.11)}" -m venv "$work/old"
-"${NEW_PYTHON:-$(find_python 3.13)}" -m venv "$work/new"
-if [ -z "${WHEEL:-}" ]; then
-    "$work/old/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$root"
-    WHEEL=$(echo "$work"/*.whl)
-fi
-"$work/old/bin/pip" install --quiet --no-compile "${WHEEL}[test]" "scikit-learn==1.6.*"
-"$work/new/bin/pip" install --quiet --no-compile "${WHEEL}[test]"
+wheel() { ls -t "$root"/dist/*manylinux*.whl | head -n 1; }
 
-# A copy without the package's source, so that only the installed wheel can be imported.
-mkdir "$work/suite"
-git -C "$root" ls-files -z --cached --others --exclude-standard -- . ':!fastsvm' |
-    tar -C "$root" --null -T - -cf - | tar -C "$work/suite" -xf -
-cd "$work/suite"
+stage_old() {
+    install python=3.11 "$(wheel)[test]" "scikit-learn==1.6.*"
+    PATH=${python%/*}:$PATH run_tests tests
+}
 
-status=0
-for environment in old new; do
-    "$work/$environment/bin/python" -c "import fastsvm; fastsvm.show_config()"
-    PATH=$work/$environment/bin:$PATH pytest -q "$@" || status=1
-done
-exit $status
+stage_new() {
+    install python=3.13 "$(wheel)[test]" --upgrade
+    PATH=${python%/*}:$PATH run_tests tests
+}
+
+# Most packages of the test extra have no free-threaded wheels.
+stage_free() {
+    install python-freethreading=3.13 "$root" pandas psutil pytest
+    run_tests tests/test_{concurrency,host_process}.py tests/svm/kernel/test_runtime.py \
+        tests/svm/linear/test_linear_{host,runtime}.py
+}
+
+run_stages "old new free" "$@"

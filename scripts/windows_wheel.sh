@@ -31,6 +31,10 @@ stage_test() {
     rm -rf fastsvm "$site"/fastsvm* # Only the wheel's package may be found.
     uv pip install --quiet --python "$python" --python-platform x86_64-pc-windows-msvc \
         --python-version 3.11 --only-binary :all: --target "$site" "${wheel}[test]"
+    # Wine 8 lacks the DLL from which polars takes random bytes.
+    scripts/windows_compiler.sh -shared -o "$WINDOWS_PYTHON/bcryptprimitives.dll" \
+        -x c++ - <<<'extern "C" bool SystemFunction036(void*, unsigned);
+        extern "C" int ProcessPrng(void* to, unsigned size) { return SystemFunction036(to, size); }'
     export WINEPREFIX=${WINEPREFIX:-$PWD/build/wine} WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
     export WINEPATH=$WINDOWS_PYTHON/Library/bin
     # Python under Wine needs its standard streams to be pipes.
