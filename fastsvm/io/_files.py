@@ -1,8 +1,12 @@
-"""Opening files: compression by extension, and writes that replace a file whole or not at all."""
+"""Opening files: compression by extension, and writes that replace a file whole or not at all.
+
+A file that the caller has opened is used from where it stands, as it is, and is left open.
+"""
 
 import bz2
 import errno
 import gzip
+import io
 import lzma
 import os
 import secrets
@@ -11,27 +15,73 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, TypeGuard, cast
 
 FilePath: TypeAlias = str | os.PathLike[str]
+File: TypeAlias = FilePath | IO[Any] | io.IOBase
 
 _COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def _compressor(path: FilePath) -> Callable[..., Any] | None:
-    return _COMPRESSORS.get(Path(path).suffix.lower())
+class _Borrowed(io.BufferedIOBase):
+    """The bytes of a caller's open file, binary or text. Closing this does not close that."""
+
+    def __init__(self, file: Any, method: str, text_allowed: bool) -> None:
+        self.file, self.is_text = file, hasattr(file, "encoding")
+        if not hasattr(file, method):
+            raise TypeError(f"path must be a path or an open file; got {type(file).__name__}.")
+        if self.is_text and not text_allowed:
+            raise TypeError(f"{name_of(file)} is open as text; open it in mode '{method[0]}b'.")
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = self.file.read(size)
+        return content.encode(errors="replace") if isinstance(content, str) else bytes(content)
+
+    read1 = read
+
+    def write(self, content: Any) -> int:
+        self.file.write(str(content, "utf-8") if self.is_text else content)
+        return len(content)
+
+
+def _is_path(file: File) -> TypeGuard[FilePath]:
+    return isinstance(file, str | os.PathLike)
+
+
+def name_of(file: File) -> str:
+    """Return what an error calls the file."""
+    name = file if _is_path(file) else getattr(file, "name", None)
+    return os.fspath(name) if name and _is_path(name) else f"<{type(file).__name__}>"
+
+
+def _compressor(file: File) -> Callable[..., Any] | None:
+    return _COMPRESSORS.get(Path(file).suffix.lower()) if _is_path(file) else None
+
+
+def read_bytes(file: File) -> bytes:
+    if _is_path(file):
+        return Path(file).read_bytes()
+    return _Borrowed(file, "read", text_allowed=False).read()
 
 
 @contextmanager
-def reading_text(path: FilePath) -> Iterator[IO[str]]:
+def reading_text(path: File) -> Iterator[IO[str]]:
     """Open text with any line endings. Only a comment can hold a byte that gets replaced."""
-    with (_compressor(path) or open)(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+    source: Any = (
+        (_compressor(path) or open)(path, "rb")
+        if _is_path(path)
+        else _Borrowed(path, "read", text_allowed=True)
+    )
+    with io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace") as file:
         try:
             yield file
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            if getattr(error, "errno", None) is not None:  # The system's fault, not the content's.
-                raise
-            raise ValueError(f"{path}: cannot be decompressed: {error}") from error
+            if getattr(error, "errno", None) or isinstance(error, io.UnsupportedOperation):
+                raise  # Not the content's fault.
+            raise ValueError(f"{name_of(path)}: cannot be decompressed: {error}") from error
 
 
 def _is_stream(path: FilePath) -> bool:
@@ -57,8 +107,11 @@ def check_writable(path: FilePath) -> None:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+def replacing(path: File, *, text: bool = False) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of `path` only if the block ends without an error."""
+    if not _is_path(path):
+        yield cast(IO[bytes], _Borrowed(path, "write", text_allowed=text))
+        return
     check_writable(path)
     if _is_stream(path):
         with open(path, "wb") as stream:
@@ -79,10 +132,10 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def writing_text(path: FilePath) -> Iterator[IO[bytes]]:
+def writing_text(path: File) -> Iterator[IO[bytes]]:
     """As `replacing`, for encoded text that is compressed if the extension says so."""
     compressor = _compressor(path)
-    with replacing(path) as file:
+    with replacing(path, text=True) as file:
         if compressor is None:
             yield file
         else:

@@ -1,9 +1,7 @@
 """fastsvm's own model file."""
 
-import os
 import tokenize
 import zipfile
-from pathlib import Path
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
@@ -11,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._estimator import state as _state
 from fastsvm._estimator.validation import check_state
 from fastsvm._version import __version__
-from fastsvm.io._files import FilePath, replacing
+from fastsvm.io._files import File, name_of, read_bytes, replacing
 from fastsvm.io._model.archive import pack_archive, unpack_archive
 from fastsvm.io._model.codec import ESTIMATORS, Encoder, decode
 
@@ -22,7 +20,7 @@ _MALFORMED = (
 )
 
 
-def save(model: Any, path: FilePath) -> None:
+def save(model: Any, path: File) -> None:
     """Write a fitted estimator to a file that every later release of fastsvm can load.
 
     The file holds NumPy arrays and JSON, and no pickle. It is replaced whole or not at all.
@@ -31,7 +29,7 @@ def save(model: Any, path: FilePath) -> None:
     ----------
     model : estimator
         A fitted fastsvm estimator. Use pickle or joblib for a pipeline or a subclass.
-    path : str or path
+    path : str, path or open binary file
         The file, with any extension.
 
     Raises
@@ -72,14 +70,14 @@ def save(model: Any, path: FilePath) -> None:
         file.write(content)
 
 
-def load(path: FilePath) -> Any:
+def load(path: File) -> Any:
     """Read an estimator that `save` wrote. It predicts the same bits as the original.
 
     Loading runs no code from the file, and checks every shape and index.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or open binary file
         The file.
 
     Returns
@@ -91,13 +89,13 @@ def load(path: FilePath) -> Any:
     ValueError
         If the file is truncated, altered, or in the format of a newer release.
     """
-    content = Path(path).read_bytes()
+    content = read_bytes(path)
     try:
         return _model_from(content)
     except ValueError as error:
-        raise ValueError(f"Cannot load {os.fspath(path)}: {str(error).rstrip('.')}.") from None
+        raise ValueError(f"Cannot load {name_of(path)}: {str(error).rstrip('.')}.") from None
     except _MALFORMED as error:
-        raise ValueError(f"Cannot load {os.fspath(path)}: it is malformed ({error!r}).") from error
+        raise ValueError(f"Cannot load {name_of(path)}: it is malformed ({error!r}).") from error
 
 
 def _model_from(content: bytes) -> Any:

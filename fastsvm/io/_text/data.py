@@ -7,18 +7,18 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
 from fastsvm._common.arrays import Floats, Matrix, as_result, canonical, check_structure
-from fastsvm.io._files import FilePath, reading_text, writing_text
+from fastsvm.io._files import File, reading_text, writing_text
 from fastsvm.io._text.rows import check_columns, read_rows, write_rows
 
 
 def read_libsvm(
-    path: FilePath, n_features: int | None = None, zero_based: bool = False
+    path: File, n_features: int | None = None, zero_based: bool = False
 ) -> tuple[Matrix, Floats]:
     """Read a data file whose lines are ``label index:value index:value ...``.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or open file
         The file. The extensions .gz, .bz2 and .xz select a decompressor.
     n_features : int, default=None
         The number of columns; by default the largest index decides. Give the training file's
@@ -56,7 +56,7 @@ def read_libsvm(
     return as_result(X), targets[:, 0]
 
 
-def write_libsvm(X: Any, y: ArrayLike, path: FilePath, *, zero_based: bool = False) -> None:
+def write_libsvm(X: Any, y: ArrayLike, path: File, *, zero_based: bool = False) -> None:
     """Write a data file from which `read_libsvm` gets the same shape and the same doubles.
 
     Parameters
@@ -65,7 +65,7 @@ def write_libsvm(X: Any, y: ArrayLike, path: FilePath, *, zero_based: bool = Fal
         Finite values.
     y : array-like of shape (n_samples,)
         Numeric labels or targets.
-    path : str or path
+    path : str, path or open file
         The file, which is replaced whole or not at all. The extensions .gz, .bz2 and .xz select
         a compressor.
     zero_based : bool, default=False

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from fastsvm._common.arguments import BOOLEAN, NONE, Rule, integer
 from fastsvm._common.arrays import Floats, Matrix
 from fastsvm._core._fastsvm_text import LARGEST_INDEX, Parser, format_lines
-from fastsvm.io._files import FilePath
+from fastsvm.io._files import File, name_of
 
 # Characters parsed at a time. Blocks that stay in the cache are fastest, and let Ctrl-C through.
 _BLOCK_CHARACTERS = 1 << 16
@@ -38,7 +38,7 @@ def check_columns(owner: str, zero_based: bool, n_features: int | None = None) -
 
 
 def read_rows(
-    file: IO[str], path: FilePath, columns: Columns, n_targets: int = 1, lines_before: int = 0
+    file: IO[str], path: File, columns: Columns, n_targets: int = 1, lines_before: int = 0
 ) -> tuple[sp.csr_array, Floats]:
     """Parse the rest of a file into a canonical CSR matrix and `n_targets` numbers a row."""
     parser = Parser(n_targets, columns.first_index, -1 if columns.count is None else columns.count)
@@ -49,7 +49,8 @@ def read_rows(
         try:
             pieces = parser.parse((block if block.endswith("\n") else block + "\n").encode())
         except ValueError as error:
-            raise ValueError(f"{path}, line {lines_before + parser.lines}: {error}.") from None
+            line = lines_before + parser.lines
+            raise ValueError(f"{name_of(path)}, line {line}: {error}.") from None
         for part, piece in zip(parts, pieces, strict=True):
             part.extend(piece)
     y = np.frombuffer(targets).reshape(-1, n_targets)
