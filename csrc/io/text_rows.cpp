@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdio>
+#include <limits>
 #include <stdexcept>
 
 #include "io/decimal.hpp"
@@ -15,8 +16,10 @@ namespace {
 
 // How much of a bad field an error message quotes.
 constexpr int kQuotedBytes = 40;
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
+bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\v' || c == '\f'; }
 bool ends_row(char c) { return c == '\n' || c == '#'; }
 bool ends_field(char c) { return is_blank(c) || ends_row(c); }
 
@@ -50,7 +53,9 @@ std::string quoted(const char* p) {
   if (field_has(field, '\0')) {
     hint = "; the file must be ASCII or UTF-8 text, or be named .gz, .bz2 or .xz if compressed";
   } else if (field_has(field, ',') || field_has(field, ';')) {
-    hint = "; separate fields with spaces, give one label a row, and use a decimal point";
+    hint =
+        "; separate fields with spaces, use a decimal point, and give one label a row unless "
+        "multilabel=True";
   }
   refuse(subject + " " + quoted(field) + " is not a finite number" + hint);
 }
@@ -61,10 +66,33 @@ const char* read_finite(const char* p, double& value) {
   return p && ends_field(*p) && std::isfinite(value) ? p : nullptr;
 }
 
+// Whether the field is this word of small letters, in either case.
+bool field_is(const char* p, const char* word) {
+  for (; *word; ++p, ++word) {
+    if ((*p | 0x20) != *word) return false;
+  }
+  return ends_field(*p);
+}
+
+// Returns the end of the field, or null unless it is a usual stand-in for an unknown label.
+const char* read_placeholder(const char* p, double& value) {
+  const bool negative = *p == '-';
+  p += negative || *p == '+';
+  if (field_is(p, "inf") || field_is(p, "infinity")) {
+    value = negative ? -kInfinity : kInfinity;
+  } else if (field_is(p, "nan") || field_is(p, "na") || (*p == '?' && ends_field(p[1]))) {
+    value = kNan;
+  } else {
+    return nullptr;
+  }
+  while (!ends_field(*p)) ++p;
+  return p;
+}
+
 const char* skip_query_id(const char* p) {
   if (p[0] != 'q' || p[1] != 'i' || p[2] != 'd' || p[3] != ':') return p;
   double ignored;
-  const char* const end = read_finite(p + 4, ignored);
+  const char* const end = read_finite(skip_blanks(p + 4), ignored);
   if (!end) refuse_number("the value in", p);
   return skip_blanks(end);
 }
@@ -86,9 +114,11 @@ void RowParser::parse(const char* text, Index size) {
 }
 
 const char* RowParser::parse_targets(const char* p) {
+  if (layout_.labels == Labels::kListed) return parse_list(p);
   for (Index k = 0; k < layout_.targets; ++k) {
     double target;
-    const char* const end = read_finite(p, target);
+    const char* end = read_finite(p, target);
+    if (!end && layout_.labels == Labels::kUnused) end = read_placeholder(p, target);
     if (!end) {
       const bool absent = ends_row(*p) || (field_has(p, ':') && !field_has(p, ','));
       if (!absent) refuse_number("the label", p);
@@ -102,6 +132,23 @@ const char* RowParser::parse_targets(const char* p) {
   return p;
 }
 
+const char* RowParser::parse_list(const char* p) {
+  const char* const list = p;
+  for (bool more = !field_has(p, ':') || field_has(p, ','); more;) {
+    double label;
+    p = read_decimal(p, label);
+    if (!p || !std::isfinite(label) || !(*p == ',' || ends_field(*p))) {
+      refuse(quoted(list) + " does not start a list of finite numbers, parted by commas");
+    }
+    targets.push_back(label);
+    p = skip_blanks(p);
+    more = *p == ',';
+    p = skip_blanks(p + more);
+  }
+  targets.push_back(kNan);
+  return p;
+}
+
 const char* RowParser::parse_entries(const char* p) {
   const std::size_t first = values.size();
   const Index lowest = layout_.first_index;
@@ -111,14 +158,15 @@ const char* RowParser::parse_entries(const char* p) {
   bool ascending = true, zeros = false;
   while (!ends_row(*p)) {
     const char* const entry = p;
+    const char* const digits = p += *p == '+';
     Index index = 0;
     for (; is_digit(*p); ++p) index = std::min(index * 10 + (*p - '0'), kLargestIndex + 1);
-    if (p == entry || *p != ':') {
+    if (p == digits || *p != ':') {
       refuse(quoted(entry) + " is not of the form index:value, with digits for the index");
     }
     if (index < lowest || index > highest) refuse_index(entry, index);
     double value;
-    p = read_finite(p + 1, value);
+    p = read_finite(skip_blanks(p + 1), value);
     if (!p) refuse_number("the value in", entry);
     ascending &= index > last;
     zeros |= value == 0;

@@ -15,9 +15,17 @@ namespace fastsvm::io {
 // LIBSVM holds an index in a C int.
 inline constexpr Index kLargestIndex = 2147483647;
 
+// What the parser accepts before a row's entries.
+enum class Labels {
+  kFinite,  // Finite numbers.
+  kUnused,  // Placeholders too: nan, NA and ?, which read as NaN, and inf.
+  kListed,  // Any count of finite numbers, parted by commas. In `targets` a NaN ends each list.
+};
+
 struct Layout {
   Index targets = 1;      // Numbers before a row's entries.
   Index first_index = 1;  // The index that stands for column 0.
+  Labels labels = Labels::kFinite;
 };
 
 // Parses a file block by block. Each row comes out sorted by column and without zeros.
@@ -38,6 +46,7 @@ class RowParser {
 
  private:
   const char* parse_targets(const char* p);
+  const char* parse_list(const char* p);
   const char* parse_entries(const char* p);
   void sort_row(std::size_t first);
   void drop_zeros(std::size_t first);

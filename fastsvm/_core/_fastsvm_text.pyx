@@ -10,8 +10,12 @@ from libcpp.vector cimport vector
 cdef extern from "io/text_rows.hpp" namespace "fastsvm::io" nogil:
     const int64_t kLargestIndex
 
+    cdef enum class Labels:
+        kFinite, kUnused, kListed
+
     cdef cppclass Layout:
         int64_t targets, first_index
+        Labels labels
 
     cdef cppclass RowParser:
         vector[double] targets, values
@@ -37,8 +41,9 @@ cdef class Parser:
 
     cdef unique_ptr[RowParser] core
 
-    def __cinit__(self, int64_t targets, int64_t first_index, int64_t columns):
+    def __cinit__(self, int64_t targets, int64_t first_index, int64_t columns, str labels):
         cdef Layout layout
+        layout.labels = <Labels><int>("finite", "unused", "listed").index(labels)
         layout.targets, layout.first_index = targets, first_index
         self.core = make_unique[RowParser](layout, columns)
 

@@ -1,6 +1,5 @@
 """A worker process is killed in mid-fit."""
 
-
 import dask.array as da
 import numpy as np
 import psutil

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import io
 import lzma
 import os
 import re
@@ -9,11 +10,13 @@ import threading
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from libsvm_tools import run_tool
 from mutation import mutants
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_svmlight_file
-from support import data_file
+from support import blobs, data_file
 
+from fastsvm import SVC
 from fastsvm.io import read_libsvm, write_libsvm
 from fastsvm.io._text import rows as _text_rows
 
@@ -43,6 +46,7 @@ def read(path, content, **options):
         b"\n \n  1  1:0.5 3:-2 \n\n-1 2:1e-3\n\t\n",
         b"# caf\xe9\n1 1:0.5 3:-2# 4:1\n-1 2:1e-3 # caf\xc3\xa9",
         b"+1 3:-2. 1:+.5\n-1.0 02:1E-03 1:0\n",
+        b"1 qid: 7 1: .5 +3:\t-2\x0c\n-1 2:  1e-3\n",
         b"1 qid:7 1:0.5 3:-2\n-1 qid:8 2:0.001\n",
     ],
 )
@@ -58,11 +62,14 @@ def test_files_are_read_as_people_save_them(path, content):
     [
         (b"1 2:0.5x", "the value in '2:0.5x' is not a finite number"),
         (b"1 2:", "the value in '2:' is not"),
+        (b"1 2: 3:4", "the value in '2:' is not"),
+        (b"nan 2:1", "the label 'nan' is not"),
+        (b"1 +:1", "'+:1' is not of the form index:value"),
         (b"1 2:1e", "the value in '2:1e' is not"),
         (b"1 2:nan", "not a finite number"),
         (b"1 2:1e999", "not a finite number"),
         (b"1 2:0,5", "use a decimal point"),
-        (b"1,2 2:1", "one label a row"),
+        (b"1,2 2:1", "one label a row unless multilabel=True"),
         (b"cat 2:1", "the label 'cat' is not"),
         (b"2:1 3:1", "there is no label before '2:1'"),
         (b"1 0.5 0.7", "'0.5' is not of the form index:value"),
@@ -116,6 +123,7 @@ def test_numbers_are_rounded_as_python_rounds_them(path):
 @pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sp.csr_array, sp.coo_matrix])
 @pytest.mark.parametrize("zero_based", [False, True])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # scikit-learn sums the huge values.
+@pytest.mark.filterwarnings("ignore:X has .* subnormal values")
 def test_every_double_survives_a_round_trip(path, container, zero_based):
     rng = np.random.default_rng(0)
     values = rng.integers(0, 2**64, (900, 101), dtype=np.uint64).view(np.float64)
@@ -166,6 +174,12 @@ def test_the_extension_selects_compression(path, suffix, module):
         ([[1]], [np.inf], "infinity"),
         ([[1]], ["cat"], "only numeric labels"),
         ([[1]], [2**53 + 1], "cannot hold"),
+        ([[1]], [(1, np.nan)], "NaN"),
+        ([[1]], [("cat",)], "only numeric labels"),
+        ([[1]], [((1, 2),)], "only numeric labels"),
+        ([[1]], [[0, 1]], "a tuple of labels for each row"),
+        ([[1]], sp.csr_array([[0, 1]]), "a tuple of labels for each row"),
+        ([[]], [()], "without labels"),
         ([[1]], [1, 2], "1 rows, but y has 2"),
         (sp.csr_matrix((1, 2**31)), [1], "limit"),
     ],
@@ -174,6 +188,70 @@ def test_what_the_format_cannot_hold_is_refused(path, X, y, cause):
     with pytest.raises(ValueError, match=cause):
         write_libsvm(X, y, path)
     assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_libsvm_predicts_from_a_kernel_whose_zeros_were_kept(path, container):
+    X, y = blobs()
+    kernel = X.clip(0) @ X.clip(0).T
+    rows = np.column_stack([np.arange(len(y)) + 1, kernel])
+    write_libsvm(container(rows), y, path, zero_based=True, keep_zeros=True)
+    assert not kernel.all() and path.read_text().count(":") == rows.size
+    model, output = path.with_name("model"), path.with_name("output")
+    run_tool("svm-train", "-t", 4, "-e", 1e-8, path, model)
+    run_tool("svm-predict", path, model, output)
+    expected = SVC(kernel="precomputed", tol=1e-8).fit(kernel, y).predict(kernel)
+    assert_array_equal(np.loadtxt(output), expected)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_values_that_libsvm_refuses_are_written_with_a_warning(path, container):
+    rows = [[np.exp(-720), 0, -np.exp(-720), np.finfo(float).smallest_normal]]
+    with pytest.warns(UserWarning, match="2 subnormal values.*LIBSVM and LIBLINEAR refuse"):
+        write_libsvm(container(rows), [1], path)
+    assert_array_equal(read_libsvm(path)[0].toarray(), rows)
+    write_libsvm(container(np.float32([[1e-44, 0]])), [1], path)  # A normal double.
+
+
+def test_lists_of_labels_are_read_as_sorted_tuples(path):
+    X, y = read(path, b"3,1 1:2\n 2:5\n\n7\n-1, 2.5 ,4 qid:1 1:1 # 8,9\n", multilabel=True)
+    assert y == [(1, 3), (), (7,), (-1, 2.5, 4)]
+    assert_array_equal(X.toarray(), [[2, 0], [0, 5], [0, 0], [1, 0]])
+    assert read(path, b"", multilabel=True)[1] == []
+    for line in (b"1, 2:1", b"1,", b",1 2:1", b"1,,2", b"1,nan 2:1", b"1;2 2:1", b"1,2:1"):
+        with pytest.raises(ValueError, match=r"line 3: .* does not start a list of finite"):
+            read(path, PLAIN + line, multilabel=True)
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_lists_of_labels_survive_a_round_trip_and_scikit_learn_reads_them(path, zero_based):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 30)) * (rng.random((3000, 30)) < 0.05)
+    labels = [tuple(np.flatnonzero(rng.random(9) < 0.2) - 1.5) for _ in rows]
+    rows[0], rows[:, -1], labels[0] = 0, 0, ()
+    write_libsvm(rows, labels, path, zero_based=zero_based)
+    for reader in (read_libsvm, load_svmlight_file):
+        X, y = reader(path, multilabel=True, zero_based=zero_based)
+        assert_array_equal(X.toarray(), rows)
+        assert y == labels
+    write_libsvm([[1], [2]], np.array([{10**6, 2}, ()], object), path)
+    assert path.read_text() == "2,1000000 1:1\n 1:2\n"
+
+
+def test_a_mutated_multilabel_file_is_refused_or_survives_a_round_trip():
+    refused = 0
+    for mutant in mutants(b"1,20,3 1:0.5 3:-2e2\n 2:1e-3 40:1 # note\n2,5\n", 400):
+        try:
+            X, y = read_libsvm(io.BytesIO(mutant), multilabel=True)
+        except ValueError as error:
+            assert str(error).startswith("<BytesIO>, line ")
+            refused += 1
+            continue
+        write_libsvm(X, y, copy := io.BytesIO())
+        X_again, y_again = read_libsvm(io.BytesIO(copy.getvalue()), multilabel=True)
+        assert y_again == y and X_again.shape == X.shape
+        assert_array_equal(sp.find(X_again), sp.find(X))
+    assert 40 < refused < 380
 
 
 def test_an_interrupted_write_leaves_the_old_file(path, monkeypatch):
@@ -222,7 +300,8 @@ def test_a_mutated_file_is_refused_or_read_as_python_reads_it(path):
             assert str(error).startswith(f"{path}, line ")
             refused += 1
             continue
-        lines = [fields for line in mutant.splitlines() if (fields := line.split(b"#")[0].split())]
+        closed = re.sub(rb":[ \t]+", b":", mutant)
+        lines = [fields for line in closed.splitlines() if (fields := line.split(b"#")[0].split())]
         assert y.tolist() == [float(fields[0]) for fields in lines]
         for row, fields in zip(X, lines, strict=True):
             pairs = [field.split(b":") for field in fields[1:] if not field.startswith(b"qid")]

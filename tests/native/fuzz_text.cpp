@@ -38,7 +38,11 @@ void check_rows(const std::string& text, const io::Layout& layout, Index columns
   const Index rows = length(parser.row_ends);
   std::vector<Index> indptr{0}, indices(parser.indices.begin(), parser.indices.end());
   indptr.insert(indptr.end(), parser.row_ends.begin(), parser.row_ends.end());
-  require(length(parser.targets) == rows * layout.targets, "each row has its targets");
+  const auto is_nan = [](double target) { return std::isnan(target); };
+  require(layout.labels == io::Labels::kListed
+              ? std::count_if(parser.targets.begin(), parser.targets.end(), is_nan) == rows
+              : length(parser.targets) == rows * layout.targets,
+          "each row has its targets");
   require(indptr.back() == length(indices), "the last row ends with the entries");
   require(columns < 0 || parser.width <= columns, "the width is within its limit");
   for (Index row = 0; row < rows; ++row) {
@@ -47,6 +51,7 @@ void check_rows(const std::string& text, const io::Layout& layout, Index columns
       require(std::isfinite(parser.values[k]) && parser.values[k] != 0, "values are usable");
     }
   }
+  if (layout.labels != io::Labels::kFinite) return;
   io::RowParser again(layout, columns);
   parse(again, io::format_rows(layout, rows, parser.targets.data(), indptr.data(), indices.data(),
                                parser.values.data()));
@@ -62,7 +67,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
   if (size == 0) return 0;
   const std::string text = std::string(bytes + 1, bytes + size) + '\n';
   const int choice = bytes[0];
-  fastsvm::check::check_rows(text, {1 + (choice >> 1) % 4, choice & 1}, choice & 8 ? 20 : -1);
+  const auto labels = static_cast<fastsvm::io::Labels>((choice >> 4) % 3);
+  fastsvm::check::check_rows(text, {1 + (choice >> 1) % 4, choice & 1, labels},
+                             choice & 8 ? 20 : -1);
   fastsvm::check::check_number(text.c_str());
   return 0;
 }

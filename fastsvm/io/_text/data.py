@@ -1,19 +1,33 @@
 """Data files in LIBSVM's text format."""
 
-from typing import Any
+import warnings
+from itertools import pairwise
+from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import check_array, column_or_1d
+import scipy.sparse as sp
 
+from fastsvm._common.arguments import BOOLEAN
 from fastsvm._common.arrays import Floats, Matrix, as_result, canonical, check_structure
 from fastsvm.io._files import File, reading_text, writing_text
-from fastsvm.io._text.rows import check_columns, read_rows, write_rows
+from fastsvm.io._text.rows import blocks, check_columns, read_rows, write_rows
 
 
+@overload
 def read_libsvm(
-    path: File, n_features: int | None = None, zero_based: bool = False
-) -> tuple[Matrix, Floats]:
+    path: File,
+    n_features: int | None = None,
+    zero_based: bool = False,
+    *,
+    multilabel: Literal[False] = False,
+) -> tuple[Matrix, Floats]: ...
+@overload
+def read_libsvm(
+    path: File, n_features: int | None = None, zero_based: bool = False, *, multilabel: bool
+) -> tuple[Matrix, Any]: ...
+def read_libsvm(
+    path: File, n_features: int | None = None, zero_based: bool = False, *, multilabel: bool = False
+) -> tuple[Matrix, Any]:
     """Read a data file whose lines are ``label index:value index:value ...``.
 
     Parameters
@@ -25,6 +39,8 @@ def read_libsvm(
         when you read a test file.
     zero_based : bool, default=False
         Whether the first column has index 0 rather than 1. It is never guessed.
+    multilabel : bool, default=False
+        Whether a row starts with any number of labels, parted by commas.
 
     Returns
     -------
@@ -32,7 +48,7 @@ def read_libsvm(
         In float64, with sorted indices and no stored zeros. It is a ``csr_array`` under
         scikit-learn's ``sparse_interface="sparray"``.
     y : ndarray of shape (n_samples,)
-        In float64.
+        In float64. With ``multilabel=True``, a list with a sorted tuple of floats for each row.
 
     Raises
     ------
@@ -51,12 +67,18 @@ def read_libsvm(
     ([[2.0, 0.0, 0.5], [0.0, 7.0, 0.0]], [1.0, -1.0])
     """
     columns = check_columns("read_libsvm", zero_based, n_features)
+    BOOLEAN.check("multilabel", multilabel, "read_libsvm")
     with reading_text(path) as file:
-        X, targets = read_rows(file, path, columns)
-    return as_result(X), targets[:, 0]
+        X, targets = read_rows(file, path, columns, labels="listed" if multilabel else "finite")
+    if not multilabel:
+        return as_result(X), targets[:, 0]
+    labels, ends = targets.tolist(), [-1, *np.flatnonzero(np.isnan(targets))]
+    return as_result(X), [tuple(sorted(labels[a + 1 : b])) for a, b in pairwise(ends)]
 
 
-def write_libsvm(X: Any, y: ArrayLike, path: File, *, zero_based: bool = False) -> None:
+def write_libsvm(
+    X: Any, y: Any, path: File, *, zero_based: bool = False, keep_zeros: bool = False
+) -> None:
     """Write a data file from which `read_libsvm` gets the same shape and the same doubles.
 
     Parameters
@@ -64,12 +86,21 @@ def write_libsvm(X: Any, y: ArrayLike, path: File, *, zero_based: bool = False) 
     X : array-like or sparse matrix of shape (n_samples, n_features)
         Finite values.
     y : array-like of shape (n_samples,)
-        Numeric labels or targets.
+        Numeric labels or targets; or a list with a tuple or a set of labels for each row, which
+        `read_libsvm` reads with ``multilabel=True``.
     path : str, path or open file
         The file, which is replaced whole or not at all. The extensions .gz, .bz2 and .xz select
         a compressor.
     zero_based : bool, default=False
         Whether the first column gets index 0 rather than 1.
+    keep_zeros : bool, default=False
+        Whether to write every entry. LIBSVM needs that of a precomputed kernel, which it reads by
+        position.
+
+    Warns
+    -----
+    UserWarning
+        If a value is subnormal (below 2.2e-308 in size): LIBSVM and LIBLINEAR refuse such a file.
 
     Examples
     --------
@@ -81,23 +112,51 @@ def write_libsvm(X: Any, y: ArrayLike, path: File, *, zero_based: bool = False) 
     ...     print(path.read_text(), end="")
     1 2:7 3:0.1
     """
+    from sklearn.utils import check_array, column_or_1d  # Readers start without it.
+
     columns = check_columns("write_libsvm", zero_based)
+    BOOLEAN.check("keep_zeros", keep_zeros, "write_libsvm")
     check_structure(X)
     any_size = {"ensure_min_samples": 0, "ensure_min_features": 0}
     types = [np.float64, np.float32]
     X = canonical(check_array(X, accept_sparse="csr", dtype=types, input_name="X", **any_size))
-    targets = numeric_labels(column_or_1d(y), "y")
+    targets = _label_lists(y) or numeric_labels(column_or_1d(y), "y")[:, None]
     if len(targets) != X.shape[0]:
         raise ValueError(f"X has {X.shape[0]} rows, but y has {len(targets)} labels.")
+    if X.shape[1] == 0 and not all(map(len, targets)):
+        raise ValueError("A row without labels cannot be written when X has no columns.")
+    _warn_of_subnormals(X)
     with writing_text(path) as file:
-        write_rows(file, X, targets[:, None], columns)
+        write_rows(file, X, targets, columns, keep_zeros)
+
+
+def _label_lists(y: Any) -> list[Floats]:
+    """Return each row's labels, or nothing unless `y` holds tuples or sets of them."""
+    rows = y if isinstance(y, list | tuple) else np.atleast_1d(y)
+    if len(rows) and all(isinstance(row, tuple | set | frozenset) for row in rows):
+        return [np.sort(numeric_labels(np.fromiter(row, object), "y")) for row in rows]
+    # Lists and arrays may be rows of 0 and 1, so they are not taken for labels.
+    if sp.issparse(y) or (len(rows) and np.size(rows[0]) > 1):
+        raise ValueError("y must have one label for each row, or a tuple of labels for each row.")
+    return []
+
+
+def _warn_of_subnormals(X: Matrix) -> None:
+    smallest = np.finfo(np.float64).smallest_normal
+    parts = (X[rows].data if sp.issparse(X) else X[rows] for rows in blocks(X))
+    if count := sum(np.count_nonzero(part[abs(part) < smallest]) for part in parts):
+        warnings.warn(
+            f"X has {count} subnormal values, below {smallest:.2g} in size. They are written "
+            "exactly, but LIBSVM and LIBLINEAR refuse such a file; set them to 0 for those.",
+            stacklevel=3,
+        )
 
 
 def numeric_labels(labels: Any, name: str) -> Floats:
     """Return labels as doubles, or raise if that would change one."""
     if labels.dtype == object:
         labels = np.array(labels.tolist())
-    if labels.dtype.kind not in "biuf":
+    if labels.dtype.kind not in "biuf" or labels.ndim != 1:
         raise ValueError(
             f"LIBSVM files hold only numeric labels, but {name} has {labels[:1].tolist()}. Encode "
             "the labels as integers first."

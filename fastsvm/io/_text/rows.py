@@ -1,14 +1,15 @@
 """The `target index:value ...` lines that LIBSVM's data files and model files share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import IO, Any
+from itertools import islice, pairwise
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common.arguments import BOOLEAN, NONE, Rule, integer
-from fastsvm._common.arrays import Floats, Matrix
+from fastsvm._common.arrays import Floats, Matrix, with_zeros
 from fastsvm._core._fastsvm_text import LARGEST_INDEX, Parser, format_lines
 from fastsvm.io._files import File, name_of
 
@@ -16,6 +17,9 @@ from fastsvm.io._files import File, name_of
 _BLOCK_CHARACTERS = 1 << 16
 # Entries formatted at a time, which bounds the memory that writing takes.
 _BLOCK_ENTRIES = 1 << 16
+
+# What leads a row: finite numbers; those or placeholders such as nan; a list parted by commas.
+Labels: TypeAlias = Literal["finite", "unused", "listed"]
 
 _WIDTH = Rule(
     lambda v: integer(0).allows(v) and v <= LARGEST_INDEX + 1,
@@ -38,10 +42,19 @@ def check_columns(owner: str, zero_based: bool, n_features: int | None = None) -
 
 
 def read_rows(
-    file: IO[str], path: File, columns: Columns, n_targets: int = 1, lines_before: int = 0
+    file: IO[str],
+    path: File,
+    columns: Columns,
+    n_targets: int = 1,
+    lines_before: int = 0,
+    labels: Labels = "finite",
 ) -> tuple[sp.csr_array, Floats]:
-    """Parse the rest of a file into a canonical CSR matrix and `n_targets` numbers a row."""
-    parser = Parser(n_targets, columns.first_index, -1 if columns.count is None else columns.count)
+    """Parse the rest of a file into a canonical CSR matrix and `n_targets` numbers a row.
+
+    Listed labels come one after another, with a NaN after each row's.
+    """
+    limit = -1 if columns.count is None else columns.count
+    parser = Parser(n_targets, columns.first_index, limit, labels)
     # A bytearray grows in place, so the result is never held twice.
     parts = targets, values, indices, indptr = bytearray(), bytearray(), bytearray(), bytearray(8)
     while block := file.read(_BLOCK_CHARACTERS):
@@ -53,35 +66,62 @@ def read_rows(
             raise ValueError(f"{name_of(path)}, line {line}: {error}.") from None
         for part, piece in zip(parts, pieces, strict=True):
             part.extend(piece)
-    y = np.frombuffer(targets).reshape(-1, n_targets)
     arrays = np.frombuffer(values), np.frombuffer(indices, "i4"), np.frombuffer(indptr, "i8")
     width = parser.width if columns.count is None else columns.count
-    return sp.csr_array(arrays, shape=(len(y), width)), y
+    X, y = sp.csr_array(arrays, shape=(len(arrays[2]) - 1, width)), np.frombuffer(targets)
+    return X, y if labels == "listed" else y.reshape(X.shape[0], n_targets)
 
 
-def write_rows(file: IO[bytes], X: Matrix, targets: Floats, columns: Columns) -> None:
-    """Write a checked matrix. An empty last column gets one zero, so that the width is kept."""
-    n_rows, width = X.shape
-    last_index = width - 1 + columns.first_index
+def write_rows(
+    file: IO[bytes],
+    X: Matrix,
+    targets: Floats | list[Floats],
+    columns: Columns,
+    keep_zeros: bool = False,
+) -> None:
+    """Write a checked matrix, led by a matrix of targets or by each row's list of labels.
+
+    An empty last column gets one zero, so that the width is kept.
+    """
+    last_index = X.shape[1] - 1 + columns.first_index
     if last_index > LARGEST_INDEX:
-        raise ValueError(f"{width} features are more than LIBSVM's limit of {LARGEST_INDEX}.")
-    ends = X.indptr if sp.issparse(X) else np.arange(n_rows + 1) * width
-    cuts = np.searchsorted(ends, np.arange(0, ends[-1], _BLOCK_ENTRIES))
-    cuts = np.unique([0, *cuts, n_rows])
-    unmarked = width > 0 and not _uses_last_column(X)
-    for first, last in pairwise(cuts):
-        block = sp.csr_array(X[first:last], dtype=np.float64, copy=True)
+        raise ValueError(f"{X.shape[1]} features are more than LIBSVM's limit of {LARGEST_INDEX}.")
+    zero = b" %d:0" % last_index
+    unmarked = X.shape[1] > 0 and not keep_zeros and not _uses_last_column(X)
+    for rows in blocks(X, full=keep_zeros):
+        block = sp.csr_array(X[rows], dtype=np.float64, copy=True)
         block.eliminate_zeros()
-        text = format_lines(
-            np.ascontiguousarray(targets[first:last], np.float64),
-            block.indptr.astype(np.int64),
-            block.indices.astype(np.int64),
-            block.data,
-            columns.first_index,
-        )
-        if unmarked and first == 0:
-            text = text.replace(b"\n", b" %d:0\n" % last_index, 1)
+        block, leads = with_zeros(block) if keep_zeros else block, targets[rows]
+        if isinstance(leads, list):
+            entries = _lines(np.empty((len(leads), 0)), block, columns).splitlines()
+            pairs = zip(_lists(leads), entries, strict=True)
+            # A row with neither would be a blank line, which is no row.
+            text = b"".join((labels + rest or zero) + b"\n" for labels, rest in pairs)
+        else:
+            text = _lines(leads, block, columns)
+        if unmarked and rows.start == 0 and not text.startswith(zero):
+            text = text.replace(b"\n", zero + b"\n", 1)
         file.write(text)
+
+
+def blocks(X: Matrix, full: bool = False) -> Iterator[slice]:
+    """Cut the rows into blocks of bounded size: as they are stored, or with all their zeros."""
+    n_rows, width = X.shape
+    ends = X.indptr if sp.issparse(X) and not full else np.arange(n_rows + 1) * width
+    cuts = np.searchsorted(ends, np.arange(0, ends[-1], _BLOCK_ENTRIES))
+    return (slice(*pair) for pair in pairwise(np.unique([0, *cuts, n_rows]).tolist()))
+
+
+def _lines(targets: Floats, X: Matrix, columns: Columns) -> bytes:
+    structure = X.indptr.astype(np.int64), X.indices.astype(np.int64)
+    targets = np.ascontiguousarray(targets, np.float64)
+    return format_lines(targets, *structure, X.data, columns.first_index)
+
+
+def _lists(labels: list[Floats]) -> Iterator[bytes]:
+    flat = np.concatenate(labels)[:, None]
+    words = iter(_lines(flat, sp.csr_array((len(flat), 1)), Columns(0)).split())
+    return (b",".join(islice(words, len(row))) for row in labels)
 
 
 def _uses_last_column(X: Any) -> bool:
