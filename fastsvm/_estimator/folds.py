@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sklearn import get_config, set_config
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fastsvm._common.arrays import Floats, Indices
 from fastsvm._common.control import Control
@@ -105,8 +106,10 @@ def wait_for(futures: Collection[Future[Any]], control: Control) -> None:
 
 
 def _takes_weights(scorer: Callable[..., Any]) -> bool:
-    """Read from its signature whether a scorer can be given `sample_weight`."""
+    """Read from its request or its signature whether a scorer can be given `sample_weight`."""
     if isinstance(scorer, type(get_scorer("accuracy"))):
+        if get_routing_for_object(scorer).score.requests.get("sample_weight") is False:
+            return False
         # What `make_scorer` returns accepts them always, and hands them to the metric it holds.
         return all(map(_takes_weights, filter(callable, vars(scorer).values())))
     try:
@@ -144,7 +147,7 @@ class Search:
         whole.count(self._cells.scores.size + 1)
         # Larger values take longer. Those go first, so that no thread idles long at the end;
         # against a deadline they go last, so that more cells finish.
-        order = sorted(enumerate(self._settings), key=lambda item: [*item[1].values()])
+        order = sorted(enumerate(self._settings), key=lambda item: [*item[1].values()][::-1])
         configure = partial(set_config, **get_config())  # Each thread has its own settings.
         with ThreadPoolExecutor(min(control.threads, len(folds)), "fastsvm", configure) as threads:
             try:
@@ -187,7 +190,9 @@ class Search:
         if self._weighted and not weights.any():
             return math.nan
         if self._scorer is None:
-            return float(np.average(model.predict(X) == y, weights=weights))
+            if hasattr(model, "classes_"):
+                return float(np.average(model.predict(X) == y, weights=weights))
+            return float(model.score(X, y, weights))
         options = {"sample_weight": weights} if self._passes_weights else {}
         with self._scoring:
             control.report(math.inf)  # A cancelled search waits for no scorer but the running one.

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ from fastsvm._estimator.inputs import check_arguments
 
 # The share of max_time that the folds may use. The rest is for the fit on all rows.
 _SEARCH_SHARE = 0.8
+# The arguments that may be any positive number, so that their grids can always be widened.
+_OPEN_ENDED = ("C", "gamma", "epsilon")
 
 
 def list_of(rule: rules.Rule) -> rules.Rule:
@@ -33,6 +36,21 @@ def list_of(rule: rules.Rule) -> rules.Rule:
         return listed and len(values) > 0 and all(map(rule.allows, values))
 
     return rules.NONE | rules.Rule(allows, f"a non-empty list, each entry {rule.words}")
+
+
+def grid_of(rule: rules.Rule) -> rules.Rule:
+    """Allow a list of values, or a count of them."""
+    return list_of(rule) | rules.integer(1)
+
+
+def grid_values(given: Any, default: Floats) -> Any:
+    """Return the values that a `grid_of` argument names. A count spans the default's range."""
+    if given is None:
+        return default
+    if not isinstance(given, Integral):
+        return given
+    low, high = np.log2(default[[0, -1]])
+    return np.exp2(np.linspace(low, high, int(given)) if int(given) > 1 else [(low + high) / 2])
 
 
 def _with_own_generator(holder: Any) -> Any:
@@ -168,13 +186,15 @@ class SearchEstimator(Estimator):
             )
             return
         means = cells.scores.mean(axis=2).reshape([len(values) for values in grid.values()])
-        for axis, name in enumerate(grid):
-            given, inner = getattr(self, f"{name}s"), np.delete(means, [0, -1], axis=axis)
+        for axis, (name, values) in enumerate(grid.items()):
+            best = self.best_params_[name]
+            inner = means.compress((values > values.min()) & (values < values.max()), axis)
             # A tie with an inner cell is a plateau, and a wider grid would gain nothing.
-            if given is None and inner.size and not (inner >= self.best_score_).any():
+            at_edge = inner.size and not (inner >= self.best_score_).any()
+            if at_edge and name in _OPEN_ENDED and best > 0:
                 warnings.warn(
-                    f"The best {name}, {self.best_params_[name]:g}, is at the edge of the default "
-                    f"grid. Widen it with the {name}s argument.",
+                    f"The best {name}, {best:g}, is at the edge of the grid. Widen it with the "
+                    f"{name}s argument.",
                     stacklevel=4,
                 )
 

@@ -258,7 +258,6 @@ def _search(fields: _Fields) -> None:
 _CHECKS: dict[str, Callable[[_Fields], object]] = {
     "SVC": _kernel_classifier,
     "NuSVC": _kernel_classifier,
-    "SVCCV": _search,
     "SVR": _kernel_machine,
     "NuSVR": _kernel_machine,
     "OneClassSVM": _one_class,
@@ -282,7 +281,7 @@ def check_state(kind: type, attributes: State, strict: bool = False) -> None:
         if (width := fields.value("n_features_in_", rule.integer(1))) is not None:
             fields.sizes["d"] = int(width)
         fields.array("feature_names_in_", "d", kinds="O" if strict else None, optional=True)
-        if check := _CHECKS.get(fields.ours.__name__):
+        if check := _search if hasattr(kind, "_plain") else _CHECKS.get(fields.ours.__name__):
             check(fields)
     except (AttributeError, LookupError, OverflowError, TypeError) as error:
         raise ValueError(f"The state of this {kind.__name__} is malformed ({error!r}).") from error

@@ -20,7 +20,7 @@ from fastsvm._common.control import Control
 from fastsvm._estimator.base import Classifier, public, wants_probability
 from fastsvm._estimator.folds import Family, Fold, Visit, Walk, wait_for
 from fastsvm._estimator.inputs import check_weights, encode_labels
-from fastsvm._estimator.search import SearchEstimator, list_of
+from fastsvm._estimator.search import SearchEstimator, grid_of, grid_values
 from fastsvm._solvers.kernel.frame import resolve_gamma
 from fastsvm._solvers.kernel.functions import KERNELS, kernel_name
 from fastsvm._solvers.kernel.one_vs_one import SortedRows
@@ -98,8 +98,8 @@ class SVCCV(Classifier, SearchEstimator):
 
     _plain = SVC
     _rules = KERNEL_RULES | {
-        "Cs": list_of(rules.POSITIVE),
-        "gammas": list_of(KERNEL_RULES["gamma"]),
+        "Cs": grid_of(rules.POSITIVE),
+        "gammas": grid_of(KERNEL_RULES["gamma"]),
     }
 
     _: KW_ONLY
@@ -153,7 +153,7 @@ class _PairPaths:
         self.X, self.y = model._check_training(X, y)
         vars(model).pop("feature_names_in_", None)  # The folds are plain arrays.
         self.weights = check_weights(sample_weight, len(self.y))
-        Cs = np.array(_DEFAULT_CS if search.Cs is None else search.Cs, dtype=np.float64)
+        Cs = np.array(grid_values(search.Cs, _DEFAULT_CS), dtype=np.float64)
         self.grid = {"C": Cs, "gamma": self._gammas(search.gammas)}
         row_bounds(Cs.max(), self._sorted(self.weights)[1].weights)
         small = getattr(self.X, "size", math.inf) < _OVERLAP_ENTRIES
@@ -162,11 +162,11 @@ class _PairPaths:
 
     def _gammas(self, given: Any) -> Floats:
         if "gamma" not in KERNELS[kernel_name(self._template.kernel)].arguments:
-            return np.array(
-                [1.0 if isinstance(g, str) else g for g in ([1] if given is None else given)], float
-            )
-        if given is None:
-            return resolve_gamma("scale", self.X, self.weights) * _DEFAULT_GAMMA_FACTORS
+            listed = given if np.iterable(given) else [1]
+            return np.array([1.0 if isinstance(g, str) else g for g in listed], float)
+        if not np.iterable(given):
+            factors = grid_values(given, _DEFAULT_GAMMA_FACTORS)
+            return resolve_gamma("scale", self.X, self.weights) * factors
         return np.array([resolve_gamma(gamma, self.X, self.weights) for gamma in given])
 
     def _sorted(self, weights: Floats) -> tuple[Labels, SortedRows, Floats]:

@@ -172,16 +172,36 @@ def test_scores_have_equal_bits_for_any_number_of_threads():
     np.testing.assert_array_equal(*runs)
 
 
-def test_only_an_edge_of_the_default_grid_warns():
+def test_a_best_cell_on_the_edge_warns():
     x = np.linspace(0, 1, 400)[:, None]
     y = np.sin(40 * x[:, 0]) > 0
     cv = ShuffleSplit(2, test_size=0.3, random_state=0)
-    with pytest.warns(UserWarning, match="best gamma.*edge of the default grid"):
+    with pytest.warns(UserWarning, match="best gamma.*edge of the grid"):
         model = SVCCV(Cs=[1], cv=cv).fit(x, y)
     assert model.gamma_ == pytest.approx(16 / x.var())
+    with pytest.warns(UserWarning, match="best gamma, 1000, .*edge of the grid"):
+        SVCCV(Cs=[1], gammas=[0.1, 1000, 10], cv=cv).fit(x, y)
     with warnings.catch_warnings(action="error"):
-        SVCCV(Cs=[1], gammas=[0.1, 1, 10], cv=cv).fit(x, y)
+        SVCCV(Cs=[1], gammas=[1000, 1e8, 10], cv=cv).fit(x, y)
         SVCCV().fit(*blobs(sep=20))  # Every cell ties.
+
+
+def test_a_count_spans_the_default_range():
+    X, y = blobs(sep=20)
+    results = SVCCV(Cs=3, gammas=1).fit(X, y).cv_results_
+    np.testing.assert_allclose(results["param_C"], [2.0**-4, 2.0**3, 2.0**10])
+    np.testing.assert_allclose(results["param_gamma"], 0.5 / (3 * X.var()))
+
+
+def test_a_scorer_may_decline_the_weights():
+    def total(y, predicted, sample_weight=None):
+        return len(y) if sample_weight is None else sample_weight.sum()
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        for wanted, expected in ((False, 12), (True, 36)):
+            scorer = make_scorer(total).set_score_request(sample_weight=wanted)
+            search = SVCCV(Cs=[1], gammas=[1], scoring=scorer)
+            assert search.fit(*blobs(), np.full(60, 3.0)).best_score_ == expected
 
 
 def test_max_time_covers_the_whole_search_and_leaves_a_model():
@@ -267,7 +287,7 @@ def test_one_bar_covers_the_search(capsys):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"Cs": []}, {"Cs": [1, np.inf]}, {"Cs": 3}, {"gammas": [-1]}, {"scoring": ["f1"]}]
+    "bad", [{"Cs": []}, {"Cs": [1, np.inf]}, {"Cs": 0}, {"gammas": [-1]}, {"scoring": ["f1"]}]
 )
 def test_a_bad_argument_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
