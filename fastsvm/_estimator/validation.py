@@ -120,10 +120,10 @@ class _Fields:
             raise self.error("intercept_", "holds NaN")
         return array
 
-    def classes(self, *counts: int) -> None:
+    def classes(self, *counts: int, fewest: int = 2) -> None:
         if self.kind is self.ours:  # A subclass may have its own way from scores to labels.
             classes = self.array("classes_", "*", kinds=None)
-            if classes is not None and (len(classes) not in counts or len(classes) < 2):
+            if classes is not None and (len(classes) not in counts or len(classes) < fewest):
                 raise self.error("classes_", f"has {len(classes)} labels, unlike the other arrays")
 
     def sigmoids(self) -> None:
@@ -168,7 +168,8 @@ def _kernel_machine(fields: _Fields, classifier: bool = False) -> bool:
 
 def _kernel_classifier(fields: _Fields) -> None:
     if _kernel_machine(fields, classifier=True):
-        fields.classes(fields.sizes["k"])
+        # A LIBSVM file may hold a constant model: one class, and no support vectors.
+        fields.classes(fields.sizes["k"], fewest=2 if len(fields.get("support_")) else 1)
         fields.sigmoids()
         fields.array("class_weight_", "k", optional=True)
         order = fields.array("_tie_order", "k", kinds="iu", optional=True)

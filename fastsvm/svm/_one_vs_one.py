@@ -117,7 +117,7 @@ class OneVsOneClassifier(Classifier, KernelEstimator):
         (model, X), k = self._prepare(X), len(self.classes_)
         if k == 2:
             return model.decisions(X, self.n_jobs)[:, 0]
-        if self.decision_function_shape == "ovo":
+        if self.decision_function_shape == "ovo" or k == 1:  # A LIBSVM file may have one.
             return model.decisions(X, self.n_jobs)
         return model.summaries(X, lambda decisions: one_vs_rest(decisions, k), self.n_jobs)
 

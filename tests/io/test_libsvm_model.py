@@ -1,3 +1,4 @@
+import io
 import itertools
 import pickle
 import re
@@ -166,6 +167,33 @@ def test_a_model_without_support_vectors_goes_both_ways(path):
     assert_svm_predict_agrees(read_libsvm_model(path, n_features=4), X, data, path)
 
 
+@pytest.mark.parametrize("kernel", [0, 2, 4])
+@pytest.mark.parametrize("probability", [0, 1])
+def test_a_model_of_one_class_predicts_it_and_goes_both_ways(path, kernel, probability):
+    (data := path.with_name("data")).write_text("7 0:1 1:1 2:0.5\n7 0:2 1:0.5 2:1\n")
+    run_tool("svm-train", "-t", kernel, "-b", probability, data, path)
+    original, model = path.read_text(), read_libsvm_model(path, n_features=2)
+    save(model, saved := path.with_name("saved"))
+    for copy in (model, load(saved), pickle.loads(pickle.dumps(model))):
+        assert copy.predict(np.eye(2)).tolist() == [7, 7]
+        assert copy.decision_function(np.eye(2)).tolist() == [[1], [1]]
+        assert not probability or copy.predict_proba(np.eye(2)).tolist() == [[1], [1]]
+        write_libsvm_model(copy, path)
+        assert path.read_text() == original
+
+
+@pytest.mark.parametrize("kind", [io.StringIO, io.BytesIO])
+def test_an_open_file_serves_as_a_path_does(path, kind):
+    model = SVC().fit(*blobs())
+    write_libsvm_model(model, path)
+    write_libsvm_model(model, file := kind())
+    assert file.getvalue() == (path.read_text() if kind is io.StringIO else path.read_bytes())
+    file.seek(0)
+    assert_array_equal(read_libsvm_model(file).dual_coef_.toarray(), model.dual_coef_)
+    with pytest.raises(ValueError, match=f"^<{kind.__name__}>: there is no line 'SV'"):
+        read_libsvm_model(file)
+
+
 def test_a_search_is_written_as_its_best_model(path):
     X, y, data = dataset(path, [0, 1])
     write_libsvm_model(model := SVCCV(Cs=[1, 4], gammas=[0.3], cv=2).fit(X, y), path)
@@ -215,6 +243,8 @@ def test_only_fitted_kernel_machines_are_written(path):
         ("nr_class 3", "nr_class 4096", "line 5: rho has 3 values; expected 8386560"),
         ("total_sv 3", "total_sv 1e18", "line 4: total_sv has 1e+18; expected"),
         ("total_sv 3", "total_sv 2000000000", "line 9: nr_sv does not add up"),
+        ("nr_class 3", "nr_class 1", "line 4: total_sv has 3; expected an integer in [0, 0]"),
+        ("c_svc", "nu_svr", "line 3: nr_class has 3; expected an integer in [2, 2]"),
         ("-0.25", "nan", "line 5: rho has 'nan', which is not a finite number"),
         ("label 3 1 2", "label 3 1 3", "line 6: label repeats a label"),
         ("probB 0.1 0.2 0.3\n", "", "no line 'probB'"),

@@ -5,29 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm._common.arrays import dense
+from fastsvm import svm
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
-from fastsvm._solvers.kernel.expansion import Expansion
-from fastsvm._solvers.kernel.functions import KernelFunction
-from fastsvm._solvers.kernel.one_vs_one import orientation
-from fastsvm.io._files import FilePath
+from fastsvm.io._files import File
 from fastsvm.io._text.data import numeric_labels
 from fastsvm.io._text.model_format import LibsvmModel
-from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, SVM_TYPES
+from fastsvm.io._text.names import CLASSIFIER_TYPES, ESTIMATOR_NAMES, KERNEL_TYPES
 from fastsvm.io._text.rows import check_columns
-from fastsvm.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
-MACHINES: dict[str, Any] = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
+MACHINES: dict[str, Any] = {kind: getattr(svm, name) for kind, name in ESTIMATOR_NAMES.items()}
 
 
-def read_libsvm_model(
-    path: FilePath, n_features: int | None = None, zero_based: bool = False
-) -> Any:
+def read_libsvm_model(path: File, n_features: int | None = None, zero_based: bool = False) -> Any:
     """Read a model file that svm-train, or `write_libsvm_model`, wrote.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or open file
         The file. The extensions .gz, .bz2 and .xz select a decompressor.
     n_features : int, default=None
         The width of the rows to predict (for a precomputed kernel, the number of training rows).
@@ -40,7 +34,8 @@ def read_libsvm_model(
     SVC, NuSVC, OneClassSVM, SVR or NuSVR
         Ready to predict. ``classes_`` is sorted, and tied votes follow the file's label order.
         The file has no record of training: ``C``, ``nu`` and ``epsilon`` are the defaults,
-        ``support_`` counts the file's vectors, and there is no certificate.
+        ``support_`` counts the file's vectors, and there is no certificate. A classifier of one
+        class predicts that class.
 
     Raises
     ------
@@ -51,13 +46,13 @@ def read_libsvm_model(
     return to_estimator(LibsvmModel.read(path, columns), n_features)
 
 
-def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -> None:
+def write_libsvm_model(model: Any, path: File, *, zero_based: bool = False) -> None:
     """Write a fitted kernel machine for svm-predict, losing no digit.
 
     Parameters
     ----------
     model : SVC, NuSVC, OneClassSVM, SVR, NuSVR or SVCCV
-    path : str or path
+    path : str, path or open file
         The file, which is replaced whole or not at all.
     zero_based : bool, default=False
         Whether the first column gets index 0 rather than 1.
@@ -85,7 +80,6 @@ def write_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) 
 
 def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
     model = MACHINES[stored.svm_type](kernel=KERNEL_TYPES[stored.kernel_type], **stored.arguments)
-    function = KernelFunction(model.kernel, **stored.arguments)
     if stored.labels is not None:
         order = np.argsort(stored.labels)
         stored = stored.reordered(order)
@@ -93,21 +87,20 @@ def to_estimator(stored: LibsvmModel, n_features: int | None) -> Any:
         model.probA_, model.probB_ = (
             np.empty((2, 0)) if stored.sigmoids is None else stored.sigmoids
         )
+        if model.probability and len(order) == 1:  # Its one decision needs a sigmoid.
+            model.probA_, model.probB_ = np.zeros((2, 1))
         if np.any(np.diff(order) < 0):
             model._tie_order = np.argsort(order)
-    vectors, support = stored.vectors.copy(), np.arange(stored.vectors.shape[0], dtype=np.int32)
-    if function.compiled:
-        model.n_features_in_ = width = n_features or max(1, vectors.shape[1])
-        vectors.resize(vectors.shape[0], width)
-    else:
-        vectors, support = np.empty((0, 0)), vectors[:, 0].astype(np.int32) - 1
-        needed = int(support.max(initial=0)) + 1
+    if stored.kernel_type == "precomputed":
+        needed = int(stored.vectors.max(initial=1))
         if n_features is not None and n_features < needed:
             raise ValueError(f"The model uses training row {needed}, beyond {n_features=}.")
         model.n_features_in_ = n_features or needed
-    sign = orientation(len(stored.sizes))
-    arrays = support, stored.sizes, vectors, sign * stored.coefficients, -sign * stored.rho
-    Expansion(function, *arrays).canonical().to_state(vars(model))
+    else:
+        model.n_features_in_ = width = n_features or max(1, stored.vectors.shape[1])
+        stored = replace(stored, vectors=stored.vectors.copy())
+        stored.vectors.resize(stored.vectors.shape[0], width)
+    stored.expansion().to_state(vars(model))
     if stored.svm_type == "one_class":
         model.offset_ = -model.intercept_
     return model
@@ -120,18 +113,7 @@ def from_estimator(model: Any) -> LibsvmModel:
             "A LIBSVM model file holds a fitted SVC, NuSVC, OneClassSVM, SVR or NuSVR of "
             f"fastsvm's, not a {type(model).__name__}. Use fastsvm.io.save or pickle."
         )
-    function, support, sizes, vectors, dual_coef, intercept, *_ = model._expansion()
-    kernel_type = next((name for name, ours in KERNEL_TYPES.items() if ours == function.name), None)
-    if kernel_type is None:
-        remedy = "fastsvm.io.save" if function.compiled else "pickle"
-        raise ValueError(f"LIBSVM has no {function.name} kernel. Use {remedy} for this model.")
-    arguments = {name: getattr(function, name) for name in function.kind.arguments}
-    sign, vectors = (
-        orientation(len(sizes)),
-        vectors if function.compiled else support[:, None] + 1.0,
-    )
-    arrays = vectors, sign * dense(dual_coef), -sign * intercept, sizes
-    stored = LibsvmModel(svm_type, kernel_type, arguments, *arrays)
+    stored = LibsvmModel.of(svm_type, model._expansion())
     return _with_classes(stored, model) if svm_type in CLASSIFIER_TYPES else stored
 
 
@@ -144,9 +126,8 @@ def _with_classes(stored: LibsvmModel, model: Any) -> LibsvmModel:
             "A LIBSVM model cannot hold break_ties=True: tied votes go to the first label. Call "
             "set_params(break_ties=False) to accept that."
         )
+    sigmoids = np.array([model.probA_, model.probB_])[:, : len(stored.rho)]
     stored = replace(
-        stored,
-        labels=labels.astype(np.int64),
-        sigmoids=np.array([model.probA_, model.probB_]) if len(model.probA_) else None,
+        stored, labels=labels.astype(np.int64), sigmoids=sigmoids if len(model.probA_) else None
     )
     return stored if model._tie_order is None else stored.reordered(model._tie_order)

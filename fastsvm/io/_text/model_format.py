@@ -7,12 +7,15 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.arrays import Floats, Indices, Matrix, dense
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
-from fastsvm._solvers.kernel.functions import KERNELS
+from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.functions import KERNELS, KernelFunction
+from fastsvm._solvers.kernel.one_vs_one import orientation
 from fastsvm._solvers.kernel.pairs import MOST_CLASSES, class_pairs
-from fastsvm.io._files import FilePath, reading_text, writing_text
-from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, SVM_TYPES
+from fastsvm._solvers.kernel.uncertainty import N_MARKS
+from fastsvm.io._files import File, name_of, reading_text, writing_text
+from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, REGRESSOR_TYPES, SVM_TYPES
 from fastsvm.io._text.rows import Columns, read_rows, write_rows
 
 _KEYWORDS = {
@@ -34,6 +37,40 @@ class LibsvmModel:
     sizes: Indices  # Vectors in each class; without classes, their total.
     labels: Indices | None = None
     sigmoids: Floats | None = None  # probA above probB.
+    noise: float | None = None  # A regression's probA: the scale of its errors.
+    marks: Floats | None = None  # A one-class model's prob_density_marks.
+
+    @classmethod
+    def of(cls, svm_type: str, expansion: Expansion) -> Self:
+        """Take a fitted machine, whose classes keep their order and have no labels yet."""
+        function, support, sizes, vectors, dual_coef, intercept, *_ = expansion
+        if svm_type in CLASSIFIER_TYPES and len(sizes) == 1:  # One class makes no pair.
+            dual_coef, intercept = dual_coef[:0], intercept[:0]
+        names = {ours: name for name, ours in KERNEL_TYPES.items()}
+        if function.name not in names:
+            remedy = "fastsvm.io.save" if function.compiled else "pickle"
+            raise ValueError(f"LIBSVM has no {function.name} kernel. Use {remedy} for this model.")
+        arguments = {name: getattr(function, name) for name in function.kind.arguments}
+        sign = orientation(len(sizes))
+        vectors = vectors if function.compiled else support[:, None] + 1.0
+        arrays = vectors, sign * dense(dual_coef), -sign * intercept, sizes
+        return cls(svm_type, names[function.name], arguments, *arrays)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return any(part is not None for part in (self.sigmoids, self.noise, self.marks))
+
+    def expansion(self) -> Expansion:
+        """Undo `of`. A model of one class gets one decision, which is always positive."""
+        function = KernelFunction(KERNEL_TYPES[self.kernel_type], **self.arguments)
+        vectors, support = self.vectors, np.arange(self.vectors.shape[0], dtype=np.int32)
+        if not function.compiled:
+            vectors, support = np.empty((0, 0)), vectors[:, 0].astype(np.int32) - 1
+        sign = orientation(len(self.sizes))
+        sums = sign * self.coefficients, -sign * self.rho
+        if not len(self.rho):
+            sums = np.empty((1, 0)), np.ones(1)
+        return Expansion(function, support, self.sizes, vectors, *sums).canonical()
 
     def reordered(self, order: Indices) -> Self:
         """Put class order[k] in place k, keeping each pair's vote. The inverse order undoes it."""
@@ -65,13 +102,14 @@ class LibsvmModel:
             sigmoids=None if sigmoids is None else sigmoids[:, pairs] * [abs(signs), signs],
         )
 
-    def write(self, path: FilePath, columns: Columns) -> None:
+    def write(self, path: File, columns: Columns) -> None:
         classified = self.labels is not None
         prob_a, prob_b = (None, None) if self.sigmoids is None else self.sigmoids
+        prob_a = prob_a if self.noise is None else [self.noise]
         fields: dict[str, Any] = {name: [value] for name, value in self.arguments.items()}
         fields |= {"nr_class": [len(self.coefficients) + 1], "total_sv": [self.vectors.shape[0]]}
         fields |= {"rho": self.rho, "label": self.labels, "probA": prob_a, "probB": prob_b}
-        fields |= {"nr_sv": self.sizes if classified else None}
+        fields |= {"prob_density_marks": self.marks, "nr_sv": self.sizes if classified else None}
         lines = [f"svm_type {self.svm_type}", f"kernel_type {self.kernel_type}"]
         lines += [
             " ".join([name, *(f"{value:.17g}" for value in values)])
@@ -83,19 +121,20 @@ class LibsvmModel:
             write_rows(file, self.vectors, self.coefficients.T, _columns(self.kernel_type, columns))
 
     @classmethod
-    def read(cls, path: FilePath, columns: Columns) -> Self:
+    def read(cls, path: File, columns: Columns) -> Self:
         """Parse a file. No count in it is trusted: each is compared with what the file holds."""
         with reading_text(path) as file:
-            header = _Header(file, path)
+            header = _Header(file, name_of(path))
             svm_type = header.word("svm_type", SVM_TYPES)
             kernel_type = header.word("kernel_type", list(KERNEL_TYPES))
             kind = KERNELS[KERNEL_TYPES[kernel_type]]
             arguments = {name: header.argument(name) for name in kind.arguments}
             classified = svm_type in CLASSIFIER_TYPES
-            k = int(header.integers("nr_class", 1, 2, MOST_CLASSES if classified else 2)[0])
-            sizes = total = header.integers("total_sv", 1, 0)
+            fewest, most = (1, MOST_CLASSES) if classified else (2, 2)
+            k = int(header.integers("nr_class", 1, fewest, most)[0])
+            sizes = total = header.integers("total_sv", 1, 0, LARGEST_INDEX if k > 1 else 0)
             rho = header.reals("rho", k * (k - 1) // 2)
-            labels = sigmoids = None
+            labels = sigmoids = noise = marks = None
             if classified:
                 labels = header.integers("label", k, -LARGEST_INDEX - 1)
                 sizes = header.integers("nr_sv", k, 0)
@@ -105,16 +144,22 @@ class LibsvmModel:
                     raise header.error("nr_sv", f"does not add up to total_sv, {total[0]}")
                 if {"probA", "probB"} & header.fields.keys():
                     sigmoids = np.array([header.reals(f"prob{c}", len(rho)) for c in "AB"])
+            elif svm_type in REGRESSOR_TYPES and "probA" in header.fields:
+                noise = float(header.reals("probA", 1)[0])
+            elif svm_type == "one_class" and "prob_density_marks" in header.fields:
+                marks = header.reals("prob_density_marks", N_MARKS)
+                if np.any(marks[1:] < marks[:-1]):
+                    raise header.error("prob_density_marks", "must be in ascending order")
             layout = _columns(kernel_type, columns)
-            vectors, coefficients = read_rows(file, path, layout, k - 1, header.lines)
+            vectors, coefficients = read_rows(file, path, layout, max(k - 1, 1), header.lines)
         if len(coefficients) != total[0]:
             raise header.error("total_sv", f"is {total[0]}, but the file has {len(coefficients)}")
         if kernel_type == "precomputed":
             vectors = vectors.toarray() if vectors.shape[1] == 1 else np.zeros((total[0], 1))
             if not are_row_numbers(vectors, LARGEST_INDEX):
                 raise header.error("kernel_type", "needs support vectors of the form 0:row_number")
-        expansion = vectors, coefficients.T, rho, sizes
-        return cls(svm_type, kernel_type, arguments, *expansion, labels, sigmoids)
+        expansion = vectors, coefficients.T[: k - 1], rho, sizes
+        return cls(svm_type, kernel_type, arguments, *expansion, labels, sigmoids, noise, marks)
 
 
 def are_row_numbers(values: Floats, count: int) -> bool:
@@ -128,7 +173,7 @@ def _columns(kernel_type: str, columns: Columns) -> Columns:
 class _Header:
     """The lines before "SV", each a keyword and its values."""
 
-    def __init__(self, file: IO[str], path: FilePath) -> None:
+    def __init__(self, file: IO[str], path: str) -> None:
         self.path, self.lines = path, 0
         self.fields: dict[str, tuple[int, list[str]]] = {}
         while line := file.readline():

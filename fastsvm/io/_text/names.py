@@ -2,6 +2,8 @@
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 CLASSIFIER_TYPES = SVM_TYPES[:2]
+REGRESSOR_TYPES = SVM_TYPES[3:]
+ESTIMATOR_NAMES = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
 # Each with its name in the kernel table.
 KERNEL_TYPES = {
     "linear": "linear",
