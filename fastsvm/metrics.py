@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import UndefinedMetricWarning
 
 from fastsvm._common import arguments as rule
 from fastsvm._common.arrays import Floats
@@ -84,6 +83,8 @@ def _averaged(
     if average == "micro":
         hits, totals = hits.sum(keepdims=True), totals.sum(keepdims=True)
     if zero_division == "warn" and not totals.all():
+        from sklearn.exceptions import UndefinedMetricWarning  # The command runs without it.
+
         where = (
             f"rows with {lack} labels" if average == "samples" else f"labels with {lack} samples"
         )

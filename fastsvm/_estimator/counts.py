@@ -1,4 +1,8 @@
-"""The counts of right and wrong predictions, from which every metric derives."""
+"""The counts of right and wrong predictions, from which every metric derives.
+
+Only weights and indicators import the input checks, so that the command reports without
+scikit-learn.
+"""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -9,7 +13,6 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from fastsvm._common.arrays import Matrix
-from fastsvm._estimator.inputs import as_indicators, check_weights
 
 
 def _label_array(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -46,8 +49,12 @@ def _row_weights(n_true: int, n_pred: int, sample_weight: ArrayLike | None) -> N
         raise ValueError(
             f"Found inconsistent numbers of samples: {n_true} in y_true and {n_pred} in y_pred."
         )
+    if sample_weight is None:
+        return np.ones(n_true, np.int64)
+    from fastsvm._estimator.inputs import check_weights
+
     weights = check_weights(sample_weight, n_true)
-    whole = sample_weight is None or np.asarray(sample_weight).dtype.kind in "iub"
+    whole = np.asarray(sample_weight).dtype.kind in "iub"
     return weights.astype(np.int64) if whole else weights
 
 
@@ -119,6 +126,8 @@ class Indicators:
 
 def count(y_true: Any, y_pred: Any, sample_weight: ArrayLike | None) -> Confusion | Indicators:
     """Compare labels, one a row or as matrices of 0 and 1."""
+    from fastsvm._estimator.inputs import as_indicators
+
     actual, predicted = as_indicators(y_true, "y_true"), as_indicators(y_pred, "y_pred")
     if actual is None and predicted is None:
         return Confusion.of(y_true, y_pred, sample_weight)

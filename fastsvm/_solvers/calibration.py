@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy  # It loads `special` on first use, which the commands seldom make.
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices
@@ -18,6 +17,12 @@ _NEWTON_STEPS, _HALVINGS = 100, 30
 _LEAST_PROBABILITY = 1e-7
 # Entries of the coupling systems that are solved at once.
 _COUPLING_ENTRIES = 1 << 20
+
+
+def _logistic(z: Floats) -> Floats:
+    """SciPy's `expit` would add a quarter to the time that a command takes to start."""
+    with np.errstate(over="ignore", under="ignore"):
+        return 1 / (1 + np.exp(-z))
 
 
 def stratified_folds(codes: Indices, seed: int) -> Indices:
@@ -69,7 +74,7 @@ def fit_sigmoids(
     moving = total(weights * targets * x) > 0
     value, z = loss(slope, bias)
     for _ in range(_NEWTON_STEPS):
-        p = scipy.special.expit(z)
+        p = _logistic(z)
         residual, curvature = weights * (p - targets), weights * p * (1 - p)
         g1, g0 = total(residual * x), total(residual)
         h11, h01, h00 = total(curvature * x * x) + 1e-12, total(curvature * x), total(curvature)
@@ -92,7 +97,7 @@ def fit_sigmoids(
 
 def pair_probabilities(decisions: Floats, A: Floats, B: Floats) -> Floats:
     """Return the probability of each pair's first class."""
-    first = scipy.special.expit(-(A * decisions + B))
+    first = _logistic(-(A * decisions + B))
     return np.clip(first, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
 
 

@@ -1,5 +1,6 @@
 """The `fastsvm` command: svm-train's and svm-predict's options, on LIBSVM's files."""
 
+import gc
 import os
 import sys
 import warnings
@@ -21,11 +22,24 @@ def _say(kind: str, message: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments (by default the process's), and return its status."""
     try:
-        options = parse_options(sys.argv[1:] if argv is None else argv)
+        options = _start() if argv is None else parse_options(argv)
     except UsageError as error:
         _say("error", error)
         return _BAD_USAGE
     return _run_script(options) if options.command == "run" else _run_command(options)
+
+
+def _start() -> Namespace:
+    """Parse the process's arguments, which imports the command.
+
+    Modules live until the exit, and searching them for garbage takes a fifth of a short run.
+    """
+    gc.disable()
+    try:
+        return parse_options(sys.argv[1:])
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run_script(options: Namespace) -> int:

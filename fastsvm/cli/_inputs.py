@@ -1,24 +1,22 @@
 """What the commands ask of their files. Here a file's index j is always column j."""
 
 import os
-from argparse import Namespace
 
 import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed
-from fastsvm.io._files import check_writable
-from fastsvm.io._text.data import read_libsvm
-from fastsvm.io._text.names import CLASSIFIER_TYPES
-from fastsvm.io._text.rows import Columns
+from fastsvm.io._files import check_writable, reading_text
+from fastsvm.io._text import rows
 
-EVERY_INDEX = Columns(first_index=0)
+EVERY_INDEX = rows.Columns(first_index=0)
 
 
 def read_rows(path: str) -> tuple[Matrix, Floats]:
-    X, y = read_libsvm(path, zero_based=True)
+    with reading_text(path) as file:
+        X, y = rows.read_rows(file, path, EVERY_INDEX)
     if not len(y):
         raise ValueError(f"{path} has no rows.")
-    return X, y
+    return X, y[:, 0]
 
 
 def check_output(path: str, *inputs: str) -> None:
@@ -26,11 +24,6 @@ def check_output(path: str, *inputs: str) -> None:
     check_writable(path)
     if os.path.isfile(path) and any(os.path.samefile(path, source) for source in inputs):
         raise ValueError(f"{path} is an input, and would be overwritten; name another output.")
-
-
-def check_probability(options: Namespace, svm_type: str) -> None:
-    if options.probability and svm_type not in CLASSIFIER_TYPES:
-        raise ValueError(f"-b 1 gives class probabilities, which {svm_type} models do not have.")
 
 
 def select(X: Matrix, columns: Indices) -> Floats:

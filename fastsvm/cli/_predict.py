@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from fastsvm._common.arrays import narrowed
-from fastsvm.cli._inputs import EVERY_INDEX, check_output, check_probability, read_rows, select
+from fastsvm._solvers.kernel.frame import used_columns
+from fastsvm.cli._inputs import EVERY_INDEX, check_output, read_rows, select
 from fastsvm.cli._options import SWITCH, THREADS, Option, Parser
-from fastsvm.cli._reports import REGRESSOR_TYPES, print_report, score_lines
+from fastsvm.cli._predictions import predictions
+from fastsvm.cli._reports import noise_lines, print_report, score_lines
 from fastsvm.io._files import writing_text
-from fastsvm.io._text.model import to_estimator
 from fastsvm.io._text.model_format import LibsvmModel
+from fastsvm.io._text.names import REGRESSOR_TYPES
 
 _OPTIONS: list[Option] = [
-    ("-b --probability", "0|1", SWITCH, 0, "write probabilities and the most probable class"),
+    ("-b --probability", "0|1", SWITCH, 0, "write probabilities too"),
     THREADS,
 ]
 
@@ -29,8 +31,7 @@ def declare(parser: Parser) -> None:
 def run(options: Namespace) -> None:
     check_output(options.output, options.data, options.model)
     stored = LibsvmModel.read(options.model, EVERY_INDEX)
-    check_probability(options, stored.svm_type)
-    if options.probability and stored.sigmoids is None:
+    if options.probability and not stored.has_probabilities:
         raise ValueError(f"{options.model} has no probabilities; train it with -b 1.")
     X, y = read_rows(options.data)
     if stored.kernel_type == "precomputed":
@@ -40,21 +41,21 @@ def run(options: Namespace) -> None:
         X = select(X, serials if len(serials) else np.array([0]))
         stored = replace(stored, vectors=np.arange(1, len(serials) + 1)[:, None])
     else:
-        used = np.unique(np.concatenate([[0], X.indices, stored.vectors.indices]))
+        used = used_columns(X, stored.vectors)
         X, stored = narrowed(X, used), replace(stored, vectors=narrowed(stored.vectors, used))
-    model = to_estimator(stored, X.shape[1]).set_params(n_jobs=options.threads)
 
-    if options.probability and stored.labels is not None:
-        probabilities = model.predict_proba(X)[:, np.searchsorted(model.classes_, stored.labels)]
-        predicted = stored.labels[probabilities.argmax(axis=1)]
-        table, formats = np.column_stack([predicted, probabilities]), ["%g"] * len(stored.labels)
-        header = " ".join(["labels", *map(str, stored.labels)])
-    else:
-        table = predicted = model.predict(X)
-        formats, header = [], ""
+    predicted, probabilities = predictions(stored, X, options.probability, options.threads)
+    table, formats, header = predicted, [], ""
+    if probabilities is not None:
+        table, formats = np.column_stack([predicted, probabilities]), ["%g"] * len(probabilities.T)
+        header = "label normal outlier"
+        if stored.labels is not None:
+            header = " ".join(["labels", *map(str, stored.labels)])
     with writing_text(options.output) as file:
         np.savetxt(file, table, ["%.17g", *formats], header=header, comments="")
     if not options.quiet:
+        if options.probability and stored.noise is not None:
+            print(noise_lines(f"{stored.noise:g}"))
         print(score_lines(y, predicted, stored.svm_type, cross_validated=False))
         if stored.svm_type not in REGRESSOR_TYPES:
             print_report(y, predicted)

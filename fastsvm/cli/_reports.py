@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats
+from fastsvm.io._text.names import REGRESSOR_TYPES
 from fastsvm.metrics import evaluate
 
-REGRESSOR_TYPES = ("epsilon_svr", "nu_svr")
 # A test file with more labels that the model lacks has placeholders, which no table can show.
 _MOST_STRANGE_LABELS = 100
 
@@ -35,6 +35,13 @@ def score_lines(y: Floats, predicted: NDArray[Any], svm_type: str, *, cross_vali
         ending = f" ({right}/{len(y)}) (classification)"
     return "\n".join(
         f"Cross Validation {line}" if cross_validated else line + ending for line in lines
+    )
+
+
+def noise_lines(scale: str) -> str:
+    return (
+        "Prob. model for test data: target value = predicted value + z,\n"
+        f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={scale}"
     )
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from libsvm_tools import read_output, run_tool, svm_predict
 from numpy.testing import assert_allclose, assert_array_equal
-from support import blobs, data_file
+from support import blobs, data_file, posix_only, run_python
 
-from fastsvm import SVC
+from fastsvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from fastsvm._solvers.kernel.smo import KernelSolver
 from fastsvm.cli import main
-from fastsvm.io import read_libsvm_model, write_libsvm
+from fastsvm.io import read_libsvm, read_libsvm_model, write_libsvm
 
 DATA, TEST, MODEL, OUTPUT = map(Path, ["data", "test", "model", "output"])
 
@@ -102,6 +103,46 @@ def test_a_precomputed_kernel_on_some_of_its_rows(fastsvm, files):
     assert "lacks the kernel values" in fastsvm("predict data model output", 1).err
 
 
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("-c 3 -w0 2 -b 1", SVC(C=3, class_weight={0: 2}, probability=True)),
+        ("-w1 0", SVC(class_weight={1: 0})),
+        ("-s 1 -n 0.6 -b 1", NuSVC(nu=0.6, probability=True)),
+        ("-s 2 -n 0.2", OneClassSVM(nu=0.2)),
+        ("-s 3 -c 2 -p 0.3", SVR(C=2, epsilon=0.3)),
+        ("-s 4 -c 2 -n 0.3", NuSVR(C=2, nu=0.3)),
+    ],
+)
+def test_the_commands_give_the_estimators_bits(fastsvm, flags, model, kernel):
+    write_libsvm(*blobs(300, k=3, d=4, sep=0.8), DATA)
+    X, y = read_libsvm(DATA, zero_based=True)
+    model.set_params(kernel=kernel, gamma=0.1, cache_size=100).fit(X, y)
+    fastsvm(f"train {flags} -t {kernel} -g 0.1 data model")
+    written = read_libsvm_model(MODEL, zero_based=True)
+    for name in ("support_vectors_", "dual_coef_"):
+        assert_array_equal(getattr(written, name).toarray(), getattr(model, name).toarray())
+    for name in ("intercept_", "probA_", "probB_"):
+        assert_array_equal(getattr(written, name, None), getattr(model, name, None))
+    fastsvm("predict data model output")
+    assert_array_equal(read_output(OUTPUT)[0], written.predict(X))
+
+
+def test_train_and_predict_run_without_scikit_learn():
+    program = f"""
+        import os
+        from fastsvm.cli import main
+        os.chdir({str(Path.cwd())!r})
+        for kind in range(5):
+            assert main(f"train -s {{kind}} -t {{kind % 3}} -v 2 data".split()) == 0
+            assert main(f"train -s {{kind}} -t {{kind % 3}} -b 1 data model".split()) == 0
+            assert main("predict -b 1 test model output".split()) == 0
+        print(sorted({{"sklearn", "scipy.special", "scipy.stats", "tqdm"}} & set(sys.modules)))
+    """
+    assert run_python(program).endswith("\n[]\n")
+
+
 def test_long_names_mean_the_same(fastsvm):
     fastsvm("train -s 0 -t 1 -d 2 -g 0.5 -r -1 -c 3 -e 0.01 -h 0 -m 9 -b 1 -w-1 2 data")
     fastsvm(
@@ -118,6 +159,66 @@ def test_probabilities_predict_the_most_probable_class(fastsvm):
     assert OUTPUT.read_text().startswith("labels 5 -1 2\n")
     assert_array_equal(labels, np.take([-1, 2, 5], probabilities.argmax(axis=1)))
     assert_allclose(probabilities, svm_predict(TEST, MODEL, True)[1], atol=0.01)
+
+
+@pytest.mark.parametrize("kind", [3, 4])
+def test_a_regressions_noise_is_svm_trains_and_leaves_out_outliers(fastsvm, files, kind):
+    X = files[0]
+    y = X[:, 0] + np.random.default_rng(1).laplace(scale=0.5, size=len(X))
+    y[7] = 1000
+    write_libsvm(X, y, DATA)
+    run_tool("svm-train", "-s", kind, "-t", 0, "-b", 1, DATA, theirs := Path("theirs"))
+    said = fastsvm(f"train -s {kind} -t 0 -b 1 data model").out
+    ours, expected = (float(header(path, "probA")[0].split()[1]) for path in (MODEL, theirs))
+    assert ours == pytest.approx(expected, rel=0.03) and f"sigma= {ours:g}\n" in said
+    for model in (MODEL, theirs):
+        report = run_tool("svm-predict", "-b", 1, DATA, model, expected := Path("expected"))
+        assert fastsvm(f"predict -b 1 data {model} output").out == report
+        assert_allclose(read_output(OUTPUT)[0], read_output(expected)[0], atol=1e-9)
+
+
+def test_one_class_probabilities_rank_the_training_rows(fastsvm):
+    write_libsvm(*blobs(1000, k=1), DATA)
+    fastsvm("train -s 2 -n 0.3 -b 1 data model")
+    fastsvm("predict -b 1 data model output")
+    assert OUTPUT.read_text().startswith("label normal outlier\n")
+    labels, normal, outlier = np.loadtxt(OUTPUT, skiprows=1).T
+    decisions = read_libsvm_model(MODEL).decision_function(read_libsvm(DATA)[0])
+    assert_array_equal(labels, np.sign(decisions))
+    assert_allclose(normal + outlier, 1)
+    assert np.all(np.diff(normal[decisions.argsort()]) >= 0)
+    for side, levels in ((labels < 0, [0.1, 0.2, 0.3, 0.4]), (labels > 0, [0.6, 0.7, 0.8, 0.9])):
+        assert_allclose([np.mean(normal[side] == level) for level in levels[1:3]], 0.2, atol=0.05)
+
+
+def test_one_class_probabilities_step_at_the_marks(fastsvm):
+    MODEL.write_text(
+        "svm_type one_class\nkernel_type linear\nnr_class 2\ntotal_sv 1\nrho 0\n"
+        "prob_density_marks -5 -4 -3 -2 -1 1 2 3 4 5\nSV\n1 1:1\n"
+    )
+    TEST.write_text("".join(f"1 1:{x}\n" for x in (-6, -5, -1.5, 0, 0.5, 1, 4.5, 6)))
+    fastsvm("predict -b 1 test model output")
+    labels, normal, _ = np.loadtxt(OUTPUT, skiprows=1).T
+    assert labels.tolist() == [-1] * 4 + [1] * 4
+    assert normal.tolist() == [0.001, 0.1, 0.4, 0.5, 0.5, 0.6, 0.9, 0.999]
+
+
+def test_too_few_outliers_give_a_model_without_probabilities(fastsvm):
+    assert "gets no probabilities" in fastsvm("train -s 2 -n 0.01 -b 1 data model").err
+    fastsvm("predict test model output")
+    assert "no probabilities" in fastsvm("predict -b 1 test model output", 1).err
+
+
+@pytest.mark.parametrize("flags", ["-t 0", "-b 1", "-s 1 -t 1", "-t 4 -b 1"])
+def test_one_label_gives_svm_trains_constant_model(fastsvm, flags):
+    DATA.write_text("7 0:1 1:1 2:0.5\n7 0:2 1:0.5 2:1\n")
+    run_tool("svm-train", *flags.split(), DATA, theirs := Path("theirs"))
+    assert "every row has label 7" in fastsvm(f"train {flags} data model").err
+    assert MODEL.read_text() == theirs.read_text()
+    probability = int("-b" in flags)
+    run_tool("svm-predict", "-b", probability, TEST, theirs, expected := Path("expected"))
+    fastsvm(f"predict -b {probability} test model output")
+    assert OUTPUT.read_text() == expected.read_text()
 
 
 @pytest.mark.parametrize("kind", [0, 2, 3])
@@ -190,12 +291,11 @@ def test_a_warning_takes_one_line(fastsvm):
         ("train empty output", 1, "empty has no rows"),
         ("train model output", 1, "model, line 1: the label 'svm_type' is not"),
         ("train real output", 1, "row 2 has 0.5. For regression use -s 3"),
-        ("train single output", 1, "every row has label 1"),
         ("train -t 4 data output", 1, "each row starts with 0:N"),
         ("train -s 1 -n 1 uneven output", 1, "nu is infeasible"),
-        ("train -s 2 -b 1 data output", 1, "one_class models do not have"),
-        ("train -s 3 -b 1 data output", 1, "epsilon_svr models do not have"),
-        ("predict -b 1 test regression output", 1, "nu_svr models do not have"),
+        ("train -s 3 -c inf data output", 1, "must be a number in (0, inf)"),
+        ("train -s 3 -b 1 single output", 1, "needs at least two rows"),
+        ("predict -b 1 test regression output", 1, "train it with -b 1"),
         ("predict -b 1 test model output", 1, "train it with -b 1"),
         ("predict test data output", 1, "data, line 1: '5' is no keyword"),
         ("predict test absent output", 1, "absent: No such file or directory"),
@@ -217,7 +317,7 @@ def test_an_interrupt_ends_quietly(fastsvm, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(SVC, "fit", interrupt)
+    monkeypatch.setattr(KernelSolver, "solve", interrupt)
     assert fastsvm("train data model", 130).err == "fastsvm: error: interrupted\n"
     assert not MODEL.exists()
 
@@ -229,6 +329,7 @@ def test_help(line, capsys):
     assert "fastsvm" in capsys.readouterr().out
 
 
+@posix_only
 def test_the_program_works_in_a_pipe(fastsvm):
     fastsvm("train data model")
     fastsvm("predict test model output")

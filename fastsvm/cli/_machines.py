@@ -1,0 +1,178 @@
+"""Kernel machines as `train`'s options describe them, straight on the solvers.
+
+Rows are a CSR matrix or, for a precomputed kernel, an array with a column for each training row.
+"""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices, Labels, Matrix, canonical
+from fastsvm._common.control import Control, shortfall
+from fastsvm._solvers.calibration import N_FOLDS
+from fastsvm._solvers.kernel.classification import (
+    CMargin,
+    Margin,
+    NuMargin,
+    Pairs,
+    late_folds,
+    solve_pairs,
+)
+from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.frame import Frame
+from fastsvm._solvers.kernel.functions import KernelFunction
+from fastsvm._solvers.kernel.one_class import fit_one_class
+from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.regression import FixedTube, NuTube, fit_tube
+from fastsvm._solvers.kernel.smo import Ends, KernelSolver, Settings, row_bounds
+from fastsvm._solvers.kernel.uncertainty import N_MARKS, density_marks, laplace_scale
+from fastsvm.cli._predictions import predictions, prepared
+from fastsvm.io._text.model_format import LibsvmModel
+from fastsvm.io._text.names import CLASSIFIER_TYPES, ESTIMATOR_NAMES, KERNEL_TYPES, REGRESSOR_TYPES
+
+
+def shows_progress(options: Namespace) -> bool:
+    return not options.quiet and sys.stderr.isatty()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
+
+
+@dataclass(frozen=True)
+class Machine:
+    options: Namespace
+    gamma: float
+    factors: dict[int, float]  # On C, for the labels that have one.
+
+    def quietly(self, **changes: Any) -> "Machine":
+        return replace(self, options=Namespace(**vars(self.options) | {"quiet": True} | changes))
+
+    def fit(self, X: Matrix, y: Floats) -> tuple[LibsvmModel, float]:
+        """Return the model, with its classes sorted, and its optimality gap."""
+        options, name = self.options, ESTIMATOR_NAMES[self.options.svm_type]
+        control = Control(options.threads, options.max_time)
+        if options.svm_type in CLASSIFIER_TYPES and y.min() == y.max():
+            return self._constant(X, int(y[0])), 0.0
+        try:
+            if shows_progress(options):
+                control.open_bar(name, options.tolerance)
+            solve = self._fit_pairs if options.svm_type in CLASSIFIER_TYPES else self._fit_single
+            model, ended, cause = solve(X, y, control)
+            control.report(gap := float(ended.gap.max()))
+        finally:
+            control.close_bar()
+        if not gap <= options.tolerance:
+            limits = {"tol": options.tolerance, "max_time": options.max_time, "max_iter": -1}
+            _warn(shortfall(name, ended.gap, ended.status, limits, cause))
+        elif model.sigmoids is not None and control.expired():
+            _warn(late_folds(name, "-b 1"))
+        if options.probability and model.labels is None:
+            model = self._with_uncertainty(model, X, y)
+        return model, gap
+
+    def held_out_predictions(self, X: Matrix, y: Floats, n_folds: int) -> Floats:
+        """Predict each row by a model fitted on the other folds."""
+        options, predicted = self.options, np.empty(len(y))
+        classified = options.svm_type in CLASSIFIER_TYPES
+        machine = self.quietly(probability=options.probability and classified)
+        splits: Iterable[tuple[Indices, Indices]] = folds(y, n_folds, classified)
+        if shows_progress(options):
+            from tqdm import tqdm
+
+            splits = tqdm(splits, "Folds", min(n_folds, len(y)))
+        for rest, held in splits:
+            rows = X[:, rest] if options.kernel == "precomputed" else X
+            model, _ = machine.fit(rows[rest], y[rest])
+            probability = machine.options.probability
+            predicted[held], _ = predictions(model, rows[held], probability, options.threads)
+        return predicted
+
+    def _function(self) -> KernelFunction:
+        kernel, coef0, degree = self.options.kernel, self.options.coef0, self.options.degree
+        return KernelFunction.of(KERNEL_TYPES[kernel], lambda: self.gamma, coef0, degree)
+
+    def _solver(self, X: Matrix, rows: Indices, control: Control) -> KernelSolver:
+        options = self.options
+        settings = Settings.of(-1, options.shrinking, options.cache_size)
+        balanced = options.svm_type != "one_class"
+        return KernelSolver(canonical(X), rows, self._function(), settings, control, balanced)
+
+    def _model(
+        self, X: Matrix, frame: Frame | None, rows: Indices, *arrays: NDArray[Any]
+    ) -> LibsvmModel:
+        """Return the model over these training rows, given its sizes, β and intercepts."""
+        function, (sizes, dual_coef, intercept) = self._function(), arrays
+        vectors = X[rows] if function.compiled else np.empty((0, 0))
+        expansion = Expansion(function, rows, sizes, vectors, dual_coef, intercept)
+        return LibsvmModel.of(self.options.svm_type, expansion.canonical(frame))
+
+    def _constant(self, X: Matrix, label: int) -> LibsvmModel:
+        arrays = np.zeros(1, np.int64), np.empty((1, 0)), np.ones(1)
+        model = self._model(X, None, np.empty(0, np.int64), *arrays)
+        sigmoids = np.empty((2, 0)) if self.options.probability else None
+        return replace(model, labels=np.array([label]), sigmoids=sigmoids)
+
+    def _fit_pairs(
+        self, X: Matrix, y: Floats, control: Control
+    ) -> tuple[LibsvmModel, Ends, str | None]:
+        options = self.options
+        classes, codes = np.unique(y.astype(np.int64), return_inverse=True)
+        factors = np.array([self.factors.get(label, 1.0) for label in classes.tolist()])
+        labels = Labels(classes, codes, factors, factors[codes])
+        margin: Margin = NuMargin(options.nu, options.tolerance)
+        if options.svm_type == "c_svc":
+            margin = CMargin(float(options.cost), options.tolerance)
+        kept = SortedRows.of(labels)
+        margin.check(labels, KERNEL_TYPES[options.kernel])
+        solver, seed = self._solver(X, kept.rows, control), 0 if options.probability else None
+        pairs = Pairs.of(solver, kept, np.ones(len(y)), solve_pairs(solver, kept, margin), seed)
+        model = self._model(X, solver.frame, *pairs.support, pairs.ended.intercept)
+        sigmoids = pairs.sigmoids if options.probability else None
+        return replace(model, labels=classes, sigmoids=sigmoids), pairs.ended, pairs.cause
+
+    def _fit_single(
+        self, X: Matrix, y: Floats, control: Control
+    ) -> tuple[LibsvmModel, Ends, str | None]:
+        options, weights = self.options, np.ones(len(y))
+        solver, tol = self._solver(X, np.arange(len(y)), control), options.tolerance
+        if options.svm_type == "one_class":
+            iterate, ended = fit_one_class(solver, weights, options.nu, tol)
+        else:
+            tube = (
+                NuTube(options.nu) if options.svm_type == "nu_svr" else FixedTube(options.epsilon)
+            )
+            iterate, ended = fit_tube(solver, tube, y, row_bounds(options.cost, weights), tol)
+        (used,) = iterate.coefficients.nonzero()
+        arrays = np.array([len(used)]), iterate.coefficients[None, used], ended.intercept
+        return self._model(X, solver.frame, used, *arrays), ended, None
+
+    def _with_uncertainty(self, model: LibsvmModel, X: Matrix, y: Floats) -> LibsvmModel:
+        if model.svm_type in REGRESSOR_TYPES:
+            return replace(model, noise=laplace_scale(y - self.held_out_predictions(X, y, N_FOLDS)))
+        expansion, X = prepared(model, X)
+        marks = density_marks(expansion.decisions(X, self.options.threads)[:, 0])
+        if marks is None:
+            _warn(
+                f"the model gets no probabilities, which need {N_MARKS // 2} training rows inside "
+                "the region and as many outside."
+            )
+        return replace(model, marks=marks)
+
+
+def folds(y: Floats, n_folds: int, stratified: bool) -> Iterator[tuple[Indices, Indices]]:
+    """Return the training rows and the held-out rows of each fold, by a seeded shuffle."""
+    if len(y) < 2:
+        raise ValueError("cross-validation needs at least two rows.")
+    n_folds, dealt = min(n_folds, len(y)), np.random.default_rng(0).permutation(len(y))
+    if stratified:
+        dealt = dealt[np.argsort(y[dealt], kind="stable")]
+    for fold in range(n_folds):
+        held = dealt[fold::n_folds]
+        yield np.setdiff1d(np.arange(len(y)), held), held
