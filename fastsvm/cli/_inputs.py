@@ -11,9 +11,9 @@ from fastsvm.io._text import rows
 EVERY_INDEX = rows.Columns(first_index=0)
 
 
-def read_rows(path: str) -> tuple[Matrix, Floats]:
+def read_rows(path: str, labels: rows.Labels = "finite") -> tuple[Matrix, Floats]:
     with reading_text(path) as file:
-        X, y = rows.read_rows(file, path, EVERY_INDEX)
+        X, y = rows.read_rows(file, path, EVERY_INDEX, labels=labels)
     if not len(y):
         raise ValueError(f"{path} has no rows.")
     return X, y[:, 0]

@@ -33,7 +33,7 @@ def run(options: Namespace) -> None:
     stored = LibsvmModel.read(options.model, EVERY_INDEX)
     if options.probability and not stored.has_probabilities:
         raise ValueError(f"{options.model} has no probabilities; train it with -b 1.")
-    X, y = read_rows(options.data)
+    X, y = read_rows(options.data, "unused")
     if stored.kernel_type == "precomputed":
         serials = stored.vectors[:, 0].astype(np.int64)
         if (needed := serials.max(initial=0)) >= X.shape[1]:

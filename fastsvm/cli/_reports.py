@@ -21,8 +21,8 @@ def are_classes(y: Floats) -> NDArray[np.bool_]:
 def score_lines(y: Floats, predicted: NDArray[Any], svm_type: str, *, cross_validated: bool) -> str:
     """Word the scores as LIBSVM's programs do, since scripts search their output."""
     if svm_type in REGRESSOR_TYPES:
-        a, b = y - y.mean(), predicted - predicted.mean()
-        with np.errstate(all="ignore"):  # Constant values have no correlation.
+        with np.errstate(all="ignore"):  # Constants and placeholders have no correlation.
+            a, b = y - y.mean(), predicted - predicted.mean()
             error, correlation = np.mean((y - predicted) ** 2), (a @ b) ** 2 / (a @ a) / (b @ b)
         lines = [
             f"Mean squared error = {error:g}",

@@ -241,6 +241,16 @@ def test_placeholder_labels_do_not_stop_prediction(fastsvm, files, labels):
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [0, 2, 3])
+def test_labels_that_are_not_finite_stop_only_training(fastsvm, kind):
+    TEST.write_text("nan 1:2\ninf 2:1\n-inf 1:-1\n5 3:1\n")
+    fastsvm(f"train -s {kind} data model")
+    assert fastsvm("predict test model output").err == ""
+    assert_allclose(read_output(OUTPUT)[0], svm_predict(TEST, MODEL)[0])
+    assert "test, line 1" in fastsvm("train -s 3 test model", 1).err
+
+
 @pytest.mark.parametrize("flags", ["-s 0", "-s 3"])
 def test_leave_one_out_gives_svm_trains_scores_and_no_model(fastsvm, files, flags):
     write_libsvm(files[0][:30], files[1][:30], DATA)
