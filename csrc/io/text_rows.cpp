@@ -108,7 +108,10 @@ void RowParser::parse(const char* text, Index size) {
   for (const char* p = text; p != text + size; ++p) {
     ++lines;
     p = skip_blanks(p);
-    if (!ends_row(*p)) p = parse_entries(skip_query_id(parse_targets(p)));
+    if (!ends_row(*p)) {
+      p = layout_.labels == Labels::kTable ? parse_table_row(p)
+                                           : parse_entries(skip_query_id(parse_targets(p)));
+    }
     while (*p != '\n') ++p;
   }
 }
@@ -146,6 +149,23 @@ const char* RowParser::parse_list(const char* p) {
     p = skip_blanks(p + more);
   }
   targets.push_back(kNan);
+  return p;
+}
+
+const char* RowParser::parse_table_row(const char* p) {
+  Index count = 0;
+  for (; !ends_row(*p); ++count) {
+    double number;
+    const char* const end = read_finite(p, number);
+    if (!end) refuse(quoted(p) + " is not a finite number");
+    targets.push_back(number);
+    p = skip_blanks(end);
+  }
+  if (count != layout_.targets) {
+    refuse("there are " + std::to_string(count) + " numbers; expected " +
+           std::to_string(layout_.targets));
+  }
+  row_ends.push_back(lines);
   return p;
 }
 

@@ -20,6 +20,7 @@ enum class Labels {
   kFinite,  // Finite numbers.
   kUnused,  // Placeholders too: nan, NA and ?, which read as NaN, and inf.
   kListed,  // Any count of finite numbers, parted by commas. In `targets` a NaN ends each list.
+  kTable,  // Finite numbers, with no entries after them. `row_ends` gets the rows' line numbers.
 };
 
 struct Layout {
@@ -47,6 +48,7 @@ class RowParser {
  private:
   const char* parse_targets(const char* p);
   const char* parse_list(const char* p);
+  const char* parse_table_row(const char* p);
   const char* parse_entries(const char* p);
   void sort_row(std::size_t first);
   void drop_zeros(std::size_t first);

@@ -11,7 +11,7 @@ cdef extern from "io/text_rows.hpp" namespace "fastsvm::io" nogil:
     const int64_t kLargestIndex
 
     cdef enum class Labels:
-        kFinite, kUnused, kListed
+        kFinite, kUnused, kListed, kTable
 
     cdef cppclass Layout:
         int64_t targets, first_index
@@ -43,7 +43,7 @@ cdef class Parser:
 
     def __cinit__(self, int64_t targets, int64_t first_index, int64_t columns, str labels):
         cdef Layout layout
-        layout.labels = <Labels><int>("finite", "unused", "listed").index(labels)
+        layout.labels = <Labels><int>("finite", "unused", "listed", "table").index(labels)
         layout.targets, layout.first_index = targets, first_index
         self.core = make_unique[RowParser](layout, columns)
 

@@ -43,6 +43,10 @@ void check_rows(const std::string& text, const io::Layout& layout, Index columns
               ? std::count_if(parser.targets.begin(), parser.targets.end(), is_nan) == rows
               : length(parser.targets) == rows * layout.targets,
           "each row has its targets");
+  if (layout.labels == io::Labels::kTable) {
+    require(indices.empty() && indptr.back() <= parser.lines, "a table's rows have their lines");
+    return;
+  }
   require(indptr.back() == length(indices), "the last row ends with the entries");
   require(columns < 0 || parser.width <= columns, "the width is within its limit");
   for (Index row = 0; row < rows; ++row) {
@@ -67,7 +71,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
   if (size == 0) return 0;
   const std::string text = std::string(bytes + 1, bytes + size) + '\n';
   const int choice = bytes[0];
-  const auto labels = static_cast<fastsvm::io::Labels>((choice >> 4) % 3);
+  const auto labels = static_cast<fastsvm::io::Labels>((choice >> 4) % 4);
   fastsvm::check::check_rows(text, {1 + (choice >> 1) % 4, choice & 1, labels},
                              choice & 8 ? 20 : -1);
   fastsvm::check::check_number(text.c_str());

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common.arguments import BOOLEAN, NONE, Rule, integer
-from fastsvm._common.arrays import Floats, Matrix, with_zeros
+from fastsvm._common.arrays import Floats, Indices, Matrix, with_zeros
 from fastsvm._core._fastsvm_text import LARGEST_INDEX, Parser, format_lines
 from fastsvm.io._files import File, name_of
 
@@ -55,8 +55,22 @@ def read_rows(
     """
     limit = -1 if columns.count is None else columns.count
     parser = Parser(n_targets, columns.first_index, limit, labels)
+    targets, values, indices, indptr = _parse(parser, file, path, lines_before)
+    arrays = np.frombuffer(values), np.frombuffer(indices, "i4"), np.frombuffer(indptr, "i8")
+    width = parser.width if columns.count is None else columns.count
+    X, y = sp.csr_array(arrays, shape=(len(arrays[2]) - 1, width)), np.frombuffer(targets)
+    return X, y if labels == "listed" else y.reshape(X.shape[0], n_targets)
+
+
+def read_table(file: IO[str], path: File, width: int, lines_before: int) -> tuple[Floats, Indices]:
+    """Parse the rest of a file into rows of `width` finite numbers, and each row's line number."""
+    numbers, _, _, lines = _parse(Parser(width, 0, 0, "table"), file, path, lines_before)
+    return np.frombuffer(numbers).reshape(-1, width), np.frombuffer(lines, "i8")[1:] + lines_before
+
+
+def _parse(parser: Parser, file: IO[str], path: File, lines_before: int) -> list[bytearray]:
     # A bytearray grows in place, so the result is never held twice.
-    parts = targets, values, indices, indptr = bytearray(), bytearray(), bytearray(), bytearray(8)
+    parts = [bytearray(), bytearray(), bytearray(), bytearray(8)]
     while block := file.read(_BLOCK_CHARACTERS):
         block += file.readline()
         try:
@@ -66,10 +80,7 @@ def read_rows(
             raise ValueError(f"{name_of(path)}, line {line}: {error}.") from None
         for part, piece in zip(parts, pieces, strict=True):
             part.extend(piece)
-    arrays = np.frombuffer(values), np.frombuffer(indices, "i4"), np.frombuffer(indptr, "i8")
-    width = parser.width if columns.count is None else columns.count
-    X, y = sp.csr_array(arrays, shape=(len(arrays[2]) - 1, width)), np.frombuffer(targets)
-    return X, y if labels == "listed" else y.reshape(X.shape[0], n_targets)
+    return parts
 
 
 def write_rows(
@@ -102,6 +113,11 @@ def write_rows(
         if unmarked and rows.start == 0 and not text.startswith(zero):
             text = text.replace(b"\n", zero + b"\n", 1)
         file.write(text)
+
+
+def write_table(file: IO[bytes], table: Floats) -> None:
+    for rows in blocks(table):
+        file.write(_lines(table[rows], sp.csr_array((rows.stop - rows.start, 1)), Columns(0)))
 
 
 def blocks(X: Matrix, full: bool = False) -> Iterator[slice]:
