@@ -37,11 +37,13 @@ from fastsvm._solvers.linear.columns import UsedColumns
 from fastsvm._solvers.linear.problem import (
     FREE,
     LARGEST_MAGNITUDE,
+    MOST_ITERATIONS,
     Loss,
     Options,
     Problem,
     Solution,
-    check_magnitude,
+    row_costs,
+    tube_loss,
 )
 from fastsvm._solvers.linear.solve import solve
 from fastsvm.svm._linear_probability import (
@@ -61,8 +63,6 @@ _RULES = {
     "penalize_intercept": BOOLEAN,
     "penalty": one_of("l1", "l2"),
 }
-# More iterations than any fit can run, and few enough for the core to multiply by a row count.
-_MOST_ITERATIONS = 2**31 - 1
 
 _DOCS = {
     "solving": """\
@@ -117,14 +117,10 @@ class _LinearSVM(Estimator):
         return float(self.intercept_scaling) if self.penalize_intercept else FREE
 
     def _cost(self, weights: Floats) -> Floats:
-        check_magnitude("C times the weights", float(self.C) * float(weights.max()))
-        cost = float(self.C) * weights
-        if not cost.any():
-            raise ValueError("C times the weights is zero for every row; one must be above zero.")
-        return cost
+        return row_costs(float(self.C), weights)
 
     def _options(self, seed: int) -> Options:
-        return Options(float(self.tol), min(int(self.max_iter), _MOST_ITERATIONS), seed)
+        return Options(float(self.tol), min(int(self.max_iter), MOST_ITERATIONS), seed)
 
     def _solver(self, X: Matrix, seed: int, control: Control) -> Callable[..., Solution]:
         """Return the function that takes a problem on these rows from a start to its solution."""
@@ -402,10 +398,8 @@ class LinearSVR(RegressorMixin, _LinearSVM):
         with controlled(self) as control:
             X, values = check_X_y(self, X, y, y_numeric=True)
             target = np.require(values, np.float64, ["C", "A"])
-            check_magnitude("y", np.abs(target).max())
             cost = self._cost(check_weights(sample_weight, X.shape[0]))
-            epsilon = min(float(self.epsilon), LARGEST_MAGNITUDE)
-            loss = Loss(target, cost, epsilon, squared=self.loss != "epsilon_insensitive")
+            loss = tube_loss(target, cost, float(self.epsilon), self.loss != "epsilon_insensitive")
             problem = Problem(loss, self._scaling())
             used = UsedColumns(X, 1)
             solver = self._solver(used.rows, seed_of(self.random_state), control)

@@ -13,6 +13,8 @@ from fastsvm._common.control import Status
 FREE = math.inf
 # The solvers square products of a feature, a target and a cost, which must stay finite.
 LARGEST_MAGNITUDE = 1e50
+# More iterations than any fit can run, and few enough for the core to multiply by a row count.
+MOST_ITERATIONS = 2**31 - 1
 # A start is judged on about this many rows, and dropped if its objective is this many times that of
 # zero weights: its rounding errors would stay in the residuals, which are updated step by step.
 _JUDGED_ROWS, _WORST_START = 128, 1e4
@@ -151,6 +153,19 @@ def check_magnitude(name: str, largest: float) -> None:
             f"{name} reaches the magnitude {largest:.3g}, and a linear SVM cannot be solved in "
             f"float64 above {LARGEST_MAGNITUDE:g}. Scale it down."
         )
+
+
+def row_costs(C: float, weights: Floats) -> Floats:
+    check_magnitude("C times the weights", C * float(weights.max()))
+    cost = C * weights
+    if not cost.any():
+        raise ValueError("C times the weights is zero for every row; one must be above zero.")
+    return cost
+
+
+def tube_loss(target: Floats, cost: Floats, epsilon: float, squared: bool) -> Loss:
+    check_magnitude("y", np.abs(target).max())
+    return Loss(target, cost, min(epsilon, LARGEST_MAGNITUDE), squared)
 
 
 def by_rows(X: Matrix) -> Matrix:

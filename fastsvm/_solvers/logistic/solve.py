@@ -6,38 +6,42 @@ and fits in which the core stalls.
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control, Status
 from fastsvm._core import solvers
-from fastsvm._solvers.logistic.lbfgs_rounds import solve_by_lbfgs
-from fastsvm._solvers.logistic.loss import Rows, Shard
 from fastsvm._solvers.logistic.problem import LocalRows, Options, Problem, Solution
+
+if TYPE_CHECKING:
+    from fastsvm._solvers.logistic.loss import Rows
 
 # The core's iterations are counted in 64 bits.
 _MOST_ITERATIONS = 2**62
 
 
 def solve(
-    rows: LocalRows | Rows,
+    rows: "LocalRows | Rows",
     problem: Problem,
     start: tuple[Floats, Floats] | None,
     options: Options,
     control: Control,
 ) -> Solution:
     """Minimise from `start`, an earlier solution's coefficients and intercepts, or from 0."""
-    if not isinstance(rows, LocalRows):
-        return solve_by_lbfgs(rows, problem, start, options, control)
     spent = 0
-    if not options.lbfgs:
+    if isinstance(rows, LocalRows) and not options.lbfgs:
         found = _solve_in_core(rows, problem, start, options, control)
         if found.gap <= options.tol or found.status in (Status.MAX_ITER, Status.MAX_TIME):
             return found
         if found.status == Status.STALLED:
             start, spent = (found.coef, found.intercept), found.n_iter
-    shard = Shard(rows.X, rows.codes, rows.weights)
+    # SciPy's optimisers take longer to import than the command takes to start and fit.
+    from fastsvm._solvers.logistic.lbfgs_rounds import solve_by_lbfgs
+    from fastsvm._solvers.logistic.loss import Shard
+
+    shard = Shard(rows.X, rows.codes, rows.weights) if isinstance(rows, LocalRows) else rows
     rest = replace(options, max_iter=options.max_iter - spent)
     found = solve_by_lbfgs(shard, problem, start, rest, control)
     return replace(found, n_iter=found.n_iter + spent)
