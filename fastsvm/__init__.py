@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     )
     from fastsvm.interop import from_sklearn, patch_sklearn, to_sklearn, unpatch_sklearn
     from fastsvm.linear_model import LeastSquaresClassifier, LogisticRegression
-    from fastsvm.svm import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+    from fastsvm.svm import SVC, SVCCV, SVR, SVRCV, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 else:
     __getattr__, __dir__ = _lazy_names(
         __name__,
@@ -24,7 +24,7 @@ else:
             "discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
             "interop": "from_sklearn patch_sklearn to_sklearn unpatch_sklearn",
             "linear_model": "LeastSquaresClassifier LogisticRegression",
-            "svm": "SVC SVCCV SVR LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
+            "svm": "SVC SVCCV SVR SVRCV LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
         },
     )
 
@@ -32,6 +32,7 @@ __all__ = [
     "SVC",
     "SVCCV",
     "SVR",
+    "SVRCV",
     "LeastSquaresClassifier",
     "LinearDiscriminantAnalysis",
     "LinearSVC",

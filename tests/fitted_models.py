@@ -23,6 +23,7 @@ CASES = {
     "nusvc": ("NuSVC", {"kernel": "poly", "coef0": 1.0, "class_weight": {0: 1.5}}, "dense"),
     "svccv": ("SVCCV", {"Cs": [1, 4], "gammas": ("scale",), "cv": 2, "probability": True}, "names"),
     "svr": ("SVR", {}, "sparse"),
+    "svrcv": ("SVRCV", {"Cs": 2, "gammas": 1, "epsilons": [0.1, 0.2], "cv": 2}, "dense"),
     "nusvr": ("NuSVR", {"kernel": "linear"}, "dense"),
     "one-class": ("OneClassSVM", {"nu": 0.2}, "dense"),
     "linearsvc": ("LinearSVC", {"fit_intercept": False}, "names"),

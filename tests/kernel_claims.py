@@ -12,7 +12,7 @@ from kernel_oracle import (
     pair_coefficients,
 )
 
-NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVCCV"]
+NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVCCV", "SVRCV"]
 REFUSALS = (
     "nu is infeasible|the classes overlap|overflows float64|has no solution|1 class|n_splits"
     "|no training rows of positive weight"
@@ -35,7 +35,7 @@ def arguments(name, rng, data):
         "max_iter": pick(rng, *[50_000] * 7, int(rng.integers(60))),
         "max_time": pick(rng, *[None] * 11, 1e-9),
     }
-    if name == "SVCCV":
+    if name.endswith("CV"):
         chosen |= {"Cs": [C / 4, C, 4 * C][: pick(rng, 1, 3)], "gammas": [gamma], "cv": 2}
     else:
         chosen["gamma"] = gamma
@@ -44,7 +44,7 @@ def arguments(name, rng, data):
         chosen["decision_function_shape"] = "ovo"
     if name in ("SVC", "SVR", "NuSVR"):
         chosen["C"] = pick(rng, *[C] * 9, np.inf if name == "SVC" else C)
-    if name in ("SVC", "SVR"):
+    if name in ("SVC", "SVR", "SVCCV", "SVRCV"):
         chosen["fit_intercept"] = pick(rng, True, True, True, False)
     if name == "SVR":
         chosen["epsilon"] = pick(rng, 0.1, 0.0, 10 ** rng.uniform(-5, 1))

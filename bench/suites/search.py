@@ -1,4 +1,4 @@
-"""SVCCV beside GridSearchCV over the same grid and folds."""
+"""SVCCV and SVRCV beside GridSearchCV over the same grid and folds."""
 
 from functools import partial
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from data import Source, Split
 from isolate import Probe, Record
 from joblib.externals.loky import get_reusable_executor
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV
 from tables import (
     Results,
     Row,
@@ -23,8 +23,11 @@ from tables import (
 from workload import OURS, Entry, Workload, estimator, timed_fit
 
 TITLE = "Searching C and gamma"
-CS, GAMMAS = 2.0 ** np.arange(-3, 10, 2), 2.0 ** np.arange(-7, 2, 2)
-FOLDS = StratifiedKFold(5)
+# Each plain model's values of C and of gamma.
+VALUES = {
+    "SVC": (2.0 ** np.arange(-3, 10, 2), 2.0 ** np.arange(-7, 2, 2)),
+    "SVR": (2.0 ** np.arange(-3, 6), 2.0 ** np.array([-3, -1])),
+}
 SCORE_TOLERANCE = 0.002
 # Each rival's label, with its library and the target for the geometric mean.
 GRIDS = {"fastsvm grid": (OURS, 2), "sklearn grid": ("sklearn", 15)}
@@ -34,29 +37,34 @@ def _note_scores(search: Any, probe: Probe) -> None:
     probe.note(scores=search.cv_results_["mean_test_score"].tolist(), best=search.best_score_)
 
 
-def _svccv_task(data: Split, probe: Probe) -> None:
-    make = partial(estimator, OURS, "SVCCV", Cs=CS, gammas=GAMMAS, cv=FOLDS)
+def _search_task(plain: str, data: Split, probe: Probe) -> None:
+    Cs, gammas = VALUES[plain]
+    make = partial(estimator, OURS, f"{plain}CV", Cs=Cs, gammas=gammas)
     _note_scores(timed_fit(make, data, probe), probe)
 
 
-def _grid_task(library: str, data: Split, probe: Probe) -> None:
-    grid = {"C": CS, "gamma": GAMMAS}
-    make = partial(GridSearchCV, estimator(library, "SVC"), grid, cv=FOLDS, n_jobs=2)
+def _grid_task(plain: str, library: str, data: Split, probe: Probe) -> None:
+    grid = dict(zip(("C", "gamma"), VALUES[plain], strict=True))
+    make = partial(GridSearchCV, estimator(library, plain), grid, n_jobs=2)
     # The warm-up starts the worker processes, so that their start is not timed.
     _note_scores(timed_fit(make, data, probe), probe)
     get_reusable_executor(reuse=True).shutdown()
 
 
-def _prepare(name: str, source: Source) -> Split:
-    return source(name).first(5000).std()
+def _workload(name: str, plain: str, rows: int) -> Workload:
+    def prepare(source: Source) -> Split:
+        data = source(name).first(rows).std()
+        return data.std_target() if plain == "SVR" else data
+
+    grids = (Entry(lib, partial(_grid_task, plain, lib), key) for key, (lib, _) in GRIDS.items())
+    return Workload(
+        f"{plain}CV {name}", prepare, [Entry(OURS, partial(_search_task, plain)), *grids]
+    )
 
 
-ENTRIES = [
-    Entry(OURS, _svccv_task),
-    *(Entry(lib, partial(_grid_task, lib), label) for label, (lib, _) in GRIDS.items()),
-]
 WORKLOADS = [
-    Workload(name, partial(_prepare, name), ENTRIES) for name in ("svmguide1", "magic", "letter")
+    *(_workload(name, "SVC", 5000) for name in ("svmguide1", "magic", "letter")),
+    _workload("cadata", "SVR", 3000),
 ]
 
 
@@ -69,7 +77,7 @@ def _difference(row: Row, label: str) -> str:
 def report(results: Results, machine: Record) -> list[str]:
     rows, ratios = [], {label: [] for label in GRIDS}
     for workload, row in measured(WORKLOADS, results):
-        cells = {"workload": workload.name, "SVCCV": seconds(row.get(OURS))}
+        cells = {"workload": workload.name, "search": seconds(row.get(OURS))}
         for label in GRIDS:
             ratios[label].append(ratio(row.get(OURS), [row.get(label)]))
             cells[label] = seconds(row.get(label))

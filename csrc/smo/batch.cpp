@@ -89,7 +89,8 @@ void follow_batch(const Kernel& kernel, const Batch& batch, const Path& path,
   const auto work = [&](Index k, const Problem& problem, Iterate iterate, const SmoOptions& own,
                         Workspace& workspace) {
     Trail part = trail;
-    for (double** rows : {&part.beta, &part.sums.value, &part.sums.error}) *rows += batch.starts[k];
+    part.beta += batch.starts[k] * problem.sides;
+    part.sums.value += batch.starts[k], part.sums.error += batch.starts[k];
     part.outcomes += k;
     follow_path(problem, iterate, path, own, workspace, part);
   };

@@ -7,22 +7,27 @@
 namespace fastsvm {
 namespace {
 
-// Up to this many rows are kept as one block. In a larger one, pair updates cost more than rounds.
-constexpr Index kMostBlockRows = 1024;
+// Up to this many are kept as one block. In a larger one, pair updates cost more than rounds.
+constexpr Index kMostBlockVariables = 1024;
 // Beyond this, reading a whole row takes longer than computing its cheap values on the active rows.
 constexpr Index kMostCheapRows = 8192;
 
 // The programme at one scale of its bounds.
 class Stage {
  public:
-  explicit Stage(const Problem& unit) : unit_(unit), lower_(unit.rows), upper_(unit.rows) {}
+  explicit Stage(const Problem& unit)
+      : unit_(unit), lower_(unit.variables()), upper_(unit.variables()) {}
 
-  Problem problem() const { return {unit_.rows, 1, unit_.linear, lower_.data(), upper_.data()}; }
+  Problem problem() const {
+    Problem scaled = unit_;
+    scaled.lower = lower_.data(), scaled.upper = upper_.data();
+    return scaled;
+  }
   double scale() const { return scale_; }
 
   void set_scale(double scale) {
     scale_ = scale;
-    for (Index v = 0; v < unit_.rows; ++v) {
+    for (Index v = 0; v < unit_.variables(); ++v) {
       lower_[v] = scale * unit_.lower[v];
       upper_[v] = scale * unit_.upper[v];
     }
@@ -30,7 +35,7 @@ class Stage {
 
   // Would a larger scale release any coefficient? If not, the solution and its gap stay the same.
   bool holds_back(const double* beta) const {
-    for (Index v = 0; v < unit_.rows; ++v) {
+    for (Index v = 0; v < unit_.variables(); ++v) {
       if (beta[v] == upper_[v] && unit_.upper[v] > 0) return true;
       if (beta[v] == lower_[v] && unit_.lower[v] < 0) return true;
     }
@@ -42,8 +47,8 @@ class Stage {
   // value is near s = 1, and the solution is better left as it is.
   double stretch(Iterate solution, double next_scale) const {
     double quadratic = 0, linear = 0;
-    for (Index v = 0; v < unit_.rows; ++v) {
-      quadratic += solution.beta[v] * solution.sums.value[v];
+    for (Index v = 0; v < unit_.variables(); ++v) {
+      quadratic += solution.beta[v] * solution.sums.value[unit_.row(v)];
       linear += solution.beta[v] * unit_.linear[v];
     }
     const double ratio = next_scale / scale_;
@@ -56,9 +61,10 @@ class Stage {
   double scale_ = 0;
 };
 
-void copy_scaled(Iterate from, double factor, Index rows, Iterate to) {
+void copy_scaled(Iterate from, double factor, const Problem& problem, Iterate to) {
+  const Index rows = problem.rows;
   const auto scaled = [factor](double value) { return factor * value; };
-  std::transform(from.beta, from.beta + rows, to.beta, scaled);
+  std::transform(from.beta, from.beta + problem.variables(), to.beta, scaled);
   std::transform(from.sums.value, from.sums.value + rows, to.sums.value, scaled);
   std::transform(from.sums.error, from.sums.error + rows, to.sums.error, scaled);
 }
@@ -74,7 +80,7 @@ bool reuse_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
 void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOptions options,
                  Workspace& workspace, Trail trail) {
   if (path.reuse_values)
-    options.reuse = problem.rows <= kMostBlockRows ? Reuse::kBlock : Reuse::kRows;
+    options.reuse = problem.variables() <= kMostBlockVariables ? Reuse::kBlock : Reuse::kRows;
   Stage stage(problem);
   stage.set_scale(path.solved_scale);
   std::vector<double> basis(problem.rows);
@@ -82,18 +88,21 @@ void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOpt
   Outcome outcome{};
   for (Index step = 0; step < path.scales.size(); ++step) {
     const Index at = step * trail.row_stride;
-    const Iterate next{
-        trail.beta + at, {trail.sums.value + at, trail.sums.error + at}, basis.data()};
+    const Iterate next{trail.beta + at * problem.sides,
+                       {trail.sums.value + at, trail.sums.error + at},
+                       basis.data()};
     const bool converged = step > 0 && outcome.status == Status::kConverged;
     const bool settled = converged && !stage.holds_back(last.beta);
     if (settled || workspace.matrix.team().monitor().expired()) {
-      copy_scaled(last, 1, problem.rows, next);
+      copy_scaled(last, 1, problem, next);
       outcome.updates = outcome.rounds = 0;
       if (!settled) outcome.status = Status::kMaxTime, outcome.gap = kInfinity;
     } else {
       const bool solved = stage.scale() > 0;
-      copy_scaled(last, solved ? stage.stretch(last, path.scales[step]) : 1, problem.rows, next);
-      if (solved) std::copy_n(next.beta, problem.rows, basis.data());
+      copy_scaled(last, solved ? stage.stretch(last, path.scales[step]) : 1, problem, next);
+      std::fill(basis.begin(), basis.end(), 0.0);
+      for (Index v = 0; solved && v < problem.variables(); ++v)
+        basis[problem.row(v)] += next.beta[v];
       stage.set_scale(path.scales[step]);
       outcome = solve(stage.problem(), next, options, workspace);
     }

@@ -1,6 +1,6 @@
 // Follows a programme's solution as its bounds grow, each step starting from the last.
 //
-// The programme has one variable for each row, one group with Σβ = 0, and zero within its bounds.
+// The programme has one group, with Σβ = 0 or no equality, and zero within its bounds.
 #pragma once
 
 #include "smo/solver.hpp"
@@ -17,7 +17,7 @@ struct Path {
 // Should a path of several steps keep the values of a problem with this many rows?
 bool reuse_pays(const Kernel& kernel, Index rows, Index cache_bytes);
 
-// Where the steps leave their results. One step's lie a stride beyond those of the step before.
+// Where the steps leave their results. One step's lie a stride of rows beyond those before.
 struct Trail {
   double* beta;
   Sums sums;

@@ -291,10 +291,10 @@ cdef class TrainingKernel:
             solve_batch(self.kernel.get()[0], batch, options, limits, outcomes.data())
         return results_of(outcomes)
 
-    def follow(self, problems, iterate, leg, out, settings, control):
+    def follow(self, problems, iterate, leg, betas, sums, settings, control):
         """Solve with the bounds times each of the leg's scales; return the results step by step.
 
-        `out` receives β, Kc and its error bound, each with a row for each step.
+        `betas` receives each step's β, and `sums` each step's Kc, then each one's error bound.
         """
         cdef Loans loans = Loans()
         cdef Batch batch = batch_of(problems, iterate, settings, loans)
@@ -307,8 +307,9 @@ cdef class TrainingKernel:
         cdef vector[Outcome] outcomes
         outcomes.resize(steps * batch.count)
         cdef Trail trail
-        trail.beta = loans.out_reals(out, 3 * size)
-        trail.sums.value, trail.sums.error = trail.beta + size, trail.beta + 2 * size
+        trail.beta = loans.out_reals(betas, size * batch.all.sides)
+        trail.sums.value = loans.out_reals(sums, 2 * size)
+        trail.sums.error = trail.sums.value + size
         trail.outcomes = outcomes.data()
         trail.row_stride, trail.outcome_stride = batch.all.rows, batch.count
         with nogil:

@@ -29,6 +29,33 @@ _SEARCH_SHARE = 0.8
 # The arguments that may be any positive number, so that their grids can always be widened.
 _OPEN_ENDED = ("C", "gamma", "epsilon")
 
+SEARCH_DOCS = {
+    "cv": """\
+cv : int, splitter or iterable of splits, default=5
+    As in scikit-learn. An integer means that many folds, stratified for a classifier.
+scoring : str or callable, default=None
+    A scikit-learn scorer. None is accuracy, or R² in regression. It gets the weights if its
+    signature, or that of its metric, takes ``sample_weight``.""",
+    "warm_refit": """\
+warm_start : bool, default=False
+    Start the fit on all rows from the last ``best_estimator_``.""",
+    "choice": """\
+best_params_ : dict
+    That cell, under the names of the plain model's arguments.
+best_score_ : float
+    Its mean score.
+best_index_ : int
+    Its position in ``cv_results_``.
+best_estimator_ : estimator
+    The plain model fitted on all rows, which makes the predictions.
+cv_results_ : dict
+    In GridSearchCV's layout. A cell that ``max_time`` cut short has the score NaN.
+n_splits_ : int
+    The number of folds.
+converged_ : bool
+    Whether the last fit and every fit of the search met ``tol``.""",
+}
+
 
 def list_of(rule: rules.Rule) -> rules.Rule:
     def allows(values: Any) -> bool:

@@ -86,7 +86,7 @@ def fit_regressors(
         budget = float(model.nu * model.C) * weights.sum(axis=1)
         totals = np.outer(budget, [0.5, -0.5])
         problems = replace(problems, totals=totals, groups=problems.lower < 0)
-    iterate = Iterate.guess(problems, None if start is None else start[0, rows].repeat(2))
+    iterate = Iterate.guess(problems, None if start is None else start[0, rows])
     outcomes = solver.solve(problems, iterate)
     outcomes.intercept[:] += level
     return Fits(problems, iterate, outcomes, np.zeros(len(rows), np.int64))

@@ -1,7 +1,7 @@
 """Support vector machines, under the names that `sklearn.svm` gives them."""
 
 from fastsvm.svm._bounds import l1_min_c
-from fastsvm.svm._cv import SVCCV
+from fastsvm.svm._cv import SVCCV, SVRCV
 from fastsvm.svm._linear import LinearSVC, LinearSVR
 from fastsvm.svm._one_class import OneClassSVM
 from fastsvm.svm._svc import SVC, NuSVC
@@ -11,6 +11,7 @@ __all__ = [
     "SVC",
     "SVCCV",
     "SVR",
+    "SVRCV",
     "LinearSVC",
     "LinearSVR",
     "NuSVC",

@@ -172,16 +172,14 @@ class KernelEstimator(Estimator):
         model._replace(items=items).canonical(solver.frame).to_state(self.__dict__)
 
     def _store_single(
-        self, X: Any, solver: KernelSolver, iterate: Iterate, outcomes: Outcomes, bound: float
+        self, X: Any, solver: KernelSolver, rows: Indices, iterate: Iterate, outcomes: Outcomes
     ) -> None:
-        """Store and certify the solution of a machine that has one subproblem."""
+        """Store the solution, on these rows, of a machine that has one subproblem."""
         coefficients = iterate.coefficients
         used = coefficients.nonzero()[0]
         arrays = np.array([len(used)]), coefficients[None, used], outcomes.intercept
-        self._store(X, solver, solver.rows[used], *arrays)
+        self._store(X, solver, rows[used], *arrays)
         self.n_iter_ = int(outcomes.updates[0])
-        self._bounds = np.array([bound])
-        self._certify(outcomes)
 
     def _certify(self, outcomes: Ends, cause: str | None = None) -> None:
         certify(self, outcomes.objective, outcomes.gap, outcomes.status, cause)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
@@ -75,7 +76,9 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
             solver = self._open_solver(X, rows, weights, control, balanced=False)
             guess = None if last is None else last[0, rows]
             iterate, outcomes = fit_one_class(solver, weights[rows], self.nu, self.tol, guess)
-            self._store_single(X, solver, iterate, outcomes, 1.0)
+            self._store_single(X, solver, rows, iterate, outcomes)
+            self._bounds = np.ones(1)
+            self._certify(outcomes)
             self.offset_ = -self.intercept_
         return self
 

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fastsvm._common.arguments import POSITIVE
 from fastsvm._common.arrays import Floats
+from fastsvm._common.control import Control
 from fastsvm._estimator.base import atomic, public
 from fastsvm._estimator.certify import controlled
 from fastsvm._estimator.inputs import check_arguments, check_reals, check_weights
@@ -31,19 +33,22 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
         """Fit on rows `X` with targets `y`. A row of weight k counts as k copies."""
         check_arguments(self, self._rules)
         with controlled(self) as control:
-            X, y = self._check_training(X, y, y_numeric=True)
-            targets = check_reals(y, "y")
-            weights = check_weights(sample_weight, len(targets))
-            rows, C = weights.nonzero()[0], float(self.C)
-            upper = row_bounds(C, weights[rows])
-            last = self._last_solution(len(targets))
-            solver = self._open_solver(X, rows, weights, control)
-            guess = None if last is None else last[0, rows] * rescaling(self._bounds, C)
-            iterate, outcomes = fit_tube(
-                solver, self._tube(), targets[rows], upper, self.tol, guess
-            )
-            self._store_single(X, solver, iterate, outcomes, C)
+            self._fit(X, y, sample_weight, control)
         return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
+        X, y = self._check_training(X, y, y_numeric=True)
+        targets = check_reals(y, "y")
+        weights = check_weights(sample_weight, len(targets))
+        rows, C = weights.nonzero()[0], float(self.C)
+        upper = row_bounds(C, weights[rows])
+        last = self._last_solution(len(targets))
+        solver = self._open_solver(X, rows, weights, control)
+        guess = None if last is None else last[0, rows] * rescaling(self._bounds, C)
+        iterate, outcomes = fit_tube(solver, self._tube(), targets[rows], upper, self.tol, guess)
+        self._store_single(X, solver, rows, iterate, outcomes)
+        self._bounds = np.array([C])
+        self._certify(outcomes)
 
     def predict(self, X: Any) -> Floats:
         """Return the fitted function's value in each row, accurate to float64."""

@@ -282,7 +282,7 @@ def test_a_missing_or_misshapen_array_is_refused_unless_prediction_ignores_it(pa
                 refused += 1
             else:
                 assert_same(outputs(loaded, X), expected)
-    assert refused >= 10
+    assert refused >= 8  # SVRCV has only two arrays of its own.
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from support import blobs, run_python
 
-from fastsvm import SVC, LinearDiscriminantAnalysis, LinearSVC, metrics, plot
+from fastsvm import SVC, SVCCV, SVRCV, LinearDiscriminantAnalysis, LinearSVC, metrics, plot
 
 pyplot.switch_backend("Agg")
 
@@ -127,6 +127,35 @@ def test_search_places_each_score_and_frames_the_choice():
 def test_search_without_gamma_is_one_column():
     grid = GridSearchCV(SVC(kernel="linear"), {"C": [1, 10]}, cv=2).fit(*blobs())
     assert plot.search(grid).images[0].get_array().shape == (2, 1)
+
+
+def test_search_finds_the_grid_in_a_pipeline_and_over_one():
+    X, y = blobs(sep=1)
+    inside = make_pipeline(StandardScaler(), SVCCV(Cs=[1, 10], gammas=[0.1, 1, 3])).fit(X, y)
+    grid = {"svc__C": [1, 10], "svc__gamma": [0.1, 1, 3]}
+    over = GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid).fit(X, y)
+    for model, search in ((inside, inside[-1]), (over, over)):
+        scores = search.cv_results_["mean_test_score"].reshape(2, 3)
+        assert_array_equal(plot.search(model).images[0].get_array(), scores)
+
+
+def test_search_shows_the_best_over_a_third_argument():
+    X, y = blobs(sep=1)
+    model = SVRCV(Cs=2, gammas=3, epsilons=[0.1, 0.4]).fit(X, y)
+    scores = model.cv_results_["mean_test_score"].reshape(2, 2, 3)
+    assert_array_equal(plot.search(model).images[0].get_array(), scores.max(axis=1))
+    assert plot.search(model.set_params(gammas=1).fit(X, y)).get_xlabel() == "epsilon"
+
+
+@pytest.mark.parametrize("count", [3, 8, 11, 15, 45])
+@pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error"])
+def test_no_two_labels_of_a_search_collide(count, scoring):
+    X, y = blobs(8)
+    ax = plot.search(SVRCV(Cs=count, gammas=count, cv=2, scoring=scoring).fit(X, 1e4 * y))
+    ax.figure.canvas.draw()
+    texts = [*ax.texts, *ax.get_xticklabels(), *ax.get_yticklabels(), ax.title]
+    boxes = [text.get_window_extent() for text in texts]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_bad_input_is_named_and_opens_no_figure():

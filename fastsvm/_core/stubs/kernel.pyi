@@ -33,7 +33,8 @@ class TrainingKernel:
         problems: Problems,
         iterate: Iterate,
         leg: Leg,
-        out: Floats,
+        betas: Floats,
+        sums: Floats,
         settings: Settings,
         control: Control,
     ) -> bytearray: ...

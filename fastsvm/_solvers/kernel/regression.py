@@ -81,6 +81,28 @@ class NuTube(Tube):
         return plain, replace(second, updates=first.updates + second.updates)
 
 
+def tube_form(tube: Tube, targets: Floats, upper: Floats, tol: float) -> tuple[Problems, float]:
+    """Return the programme with |c| ≤ upper, and the constant that it takes out of the targets."""
+    # Σc = 0, so a constant in the targets only moves the intercept, and costs digits.
+    level = np.partition(targets, len(targets) // 2)[len(targets) // 2] * tube.intercept
+    problems = Problems.single(
+        linear=(targets - level).repeat(2).reshape(-1, 2),
+        lower=upper[:, None] * [0.0, -1.0],
+        upper=upper[:, None] * [1.0, 0.0],
+        tol=tol,
+    )
+    return tube.complete(problems), level
+
+
+def for_model(problems: Problems, iterate: Iterate, outcomes: Outcomes, level: float) -> Outcomes:
+    """Return the outcome with the model's own objective and intercept."""
+    # Parts that cancel within tol are no part of the model, nor of its objective.
+    cancelled = (problems.linear * (iterate.beta - _parts(problems, iterate))).sum()
+    return replace(
+        outcomes, objective=outcomes.objective + cancelled, intercept=outcomes.intercept + level
+    )
+
+
 def fit_tube(
     solver: KernelSolver,
     tube: Tube,
@@ -90,22 +112,8 @@ def fit_tube(
     guess: Floats | None = None,
 ) -> tuple[Iterate, Outcomes]:
     """Fit the targets of the solver's rows, with |c| ≤ upper."""
-    # Σc = 0, so a constant in the targets only moves the intercept, and costs digits.
-    level = np.partition(targets, len(targets) // 2)[len(targets) // 2] * tube.intercept
-    problems = tube.complete(
-        Problems.single(
-            linear=(targets - level).repeat(2).reshape(-1, 2),
-            lower=upper[:, None] * [0.0, -1.0],
-            upper=upper[:, None] * [1.0, 0.0],
-            tol=tol,
-        )
-    )
+    problems, level = tube_form(tube, targets, upper, tol)
     if guess is None:
         guess = tube.cold_guess(solver, problems)
-    # The bounds clip each copy of the guess to its own part.
-    iterate = Iterate.guess(problems, None if guess is None else np.repeat(guess, 2))
-    iterate, outcomes = tube.solve(solver, problems, iterate)
-    # Parts that cancel within tol are no part of the model, nor of its objective.
-    outcomes.objective[0] += (problems.linear * (iterate.beta - _parts(problems, iterate))).sum()
-    outcomes.intercept[0] += level
-    return iterate, outcomes
+    iterate, outcomes = tube.solve(solver, problems, Iterate.guess(problems, guess))
+    return iterate, for_model(problems, iterate, outcomes, level)

@@ -77,11 +77,14 @@ class Iterate:
     basis: Floats | None = None
 
     @classmethod
-    def guess(cls, problems: Problems, beta: Floats | None = None) -> Self:
-        """Start at `beta`, which need not be feasible, or at zero."""
+    def guess(cls, problems: Problems, coefficients: Floats | None = None) -> Self:
+        """Start at zero, or at these coefficients, which need not be feasible.
+
+        Each of a row's variables gets its coefficient, and the bounds clip that to its own part.
+        """
         start = np.zeros(problems.linear.shape)
-        if beta is not None:
-            start[:] = beta.reshape(start.shape)
+        if coefficients is not None:
+            start[:] = coefficients.reshape(-1, 1)
         return cls(start, np.zeros(len(start)), np.zeros(len(start)))
 
     @property
@@ -131,6 +134,12 @@ class Outcomes(Ends):
         if grouped:
             first, second = (first + second) / 2, (second - first) / 2
         return cls(*[first, *rest, second if grouped else np.zeros(len(first))])
+
+
+class Solved(NamedTuple):
+    problems: Problems
+    iterate: Iterate
+    outcomes: Outcomes
 
 
 def read_results(results: bytearray) -> Floats:
@@ -252,17 +261,16 @@ class KernelSolver:
         results = self._kernel.solve(problems, start, self._settings, control)
         return Outcomes.of(read_results(results)).quadratic
 
-    def follow(
-        self, problems: Problems, start: Iterate, leg: Leg
-    ) -> list[tuple[Problems, Iterate, Outcomes]]:
+    def follow(self, problems: Problems, start: Iterate, leg: Leg) -> list[Solved]:
         """Solve C-forms with their bounds times each scale in turn.
 
         An objective may be rough, and a gap may be an upper bound within tol.
         """
-        out = np.empty((3, len(leg.scales), len(problems.rows)))
+        betas = np.empty((len(leg.scales), *problems.linear.shape))
+        sums = np.empty((2, *betas.shape[:2]))
         settings = self._settings._replace(exact_objective=False, exact_gap=False)
-        results = self._kernel.follow(problems, start, leg, out, settings, self.control)
+        results = self._kernel.follow(problems, start, leg, betas, sums, settings, self.control)
         steps = read_results(results).reshape(len(leg.scales), len(problems.tols), -1)
-        iterates = [Iterate(beta[:, None], *sums) for beta, *sums in zip(*out, strict=True)]
+        iterates = [Iterate(*arrays) for arrays in zip(betas, *sums, strict=True)]
         stages = zip(map(problems.scaled, leg.scales), iterates, steps, strict=True)
-        return [(stage, iterate, Outcomes.of(step)) for stage, iterate, step in stages]
+        return [Solved(stage, iterate, Outcomes.of(step)) for stage, iterate, step in stages]

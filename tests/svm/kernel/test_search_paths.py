@@ -1,4 +1,4 @@
-"""The fits inside SVCCV, whichever kernel values they keep, with NumPy as their oracle."""
+"""The fits inside a search, whichever kernel values they keep, with NumPy as their oracle."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from support import blobs
 
-from fastsvm import SVC, SVCCV
+from fastsvm import SVC, SVCCV, SVRCV
 from fastsvm._solvers.kernel import path as _fold_path
 from fastsvm._solvers.kernel.smo import KernelSolver
 
@@ -29,7 +29,8 @@ def assert_every_fit_is_certified(X, y, weights=None, Cs=CS, gammas=(0.3,), **ar
         truths.append(recompute(model, X, y, weights * np.bincount(train, minlength=len(y))))
         return 0.0
 
-    search = SVCCV(Cs=Cs, gammas=gammas, cv=splits, scoring=judge, **arguments).fit(X, y, weights)
+    kind = SVRCV if y.dtype.kind == "f" else SVCCV
+    search = kind(Cs=Cs, gammas=gammas, cv=splits, scoring=judge, **arguments).fit(X, y, weights)
     assert search.converged_
     assert len(truths) == 2 * len(Cs) * len(gammas)
     for truth in truths:
@@ -57,6 +58,27 @@ def steps(monkeypatch):
 
     monkeypatch.setattr(KernelSolver, "follow", spy)
     return taken
+
+
+@KEEPING
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_every_regression_is_certified(n, cache_size, kept, fit_intercept, steps):
+    X, y = blobs(n, sep=1)
+    arguments = {"cache_size": cache_size, "fit_intercept": fit_intercept}
+    assert_every_fit_is_certified(X, y + X[:, 0] + 3, np.arange(n) % 3, Cs=CS[:-1], **arguments)
+    assert {reuse for step in steps if step.rounds.any() for reuse in step.reuse} == {kept}
+
+
+@KEEPING
+def test_every_fit_through_the_origin_is_certified(n, cache_size, kept):
+    assert_every_fit_is_certified(*blobs(n, sep=1), cache_size=cache_size, fit_intercept=False)
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_tall_linear_fold_starts_from_the_linear_solvers(kind, steps):
+    X, y = blobs(7000, sep=1)
+    assert_every_fit_is_certified(X, y.astype(kind), Cs=[1, 100], kernel="linear")
+    assert max(step.updates.max() for step in steps) < 1000
 
 
 @KEEPING

@@ -1,0 +1,174 @@
+"""What the searches over kernel machines supply to the one search: their grids and their walks."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsvm._common.arguments import given, seed_of
+from fastsvm._common.arrays import Floats, Labels
+from fastsvm._common.control import Control
+from fastsvm._estimator.folds import Fold, Visit, Walk, wait_for
+from fastsvm._estimator.inputs import check_reals, check_weights, encode_labels
+from fastsvm._estimator.search import grid_values
+from fastsvm._solvers.kernel.frame import resolve_gamma
+from fastsvm._solvers.kernel.functions import KERNELS, kernel_name
+from fastsvm._solvers.kernel.one_vs_one import SortedRows
+from fastsvm._solvers.kernel.pair_problems import PairFits, c_form
+from fastsvm._solvers.kernel.pairs import pair_batches
+from fastsvm._solvers.kernel.path import FoldPath, Step, Unit
+from fastsvm._solvers.kernel.regression import for_model, tube_form
+from fastsvm._solvers.kernel.smo import KernelSolver, Problems, row_bounds
+
+_DEFAULT_CS = np.exp2(np.linspace(-4, 10, 8))
+_DEFAULT_GAMMA_FACTORS = np.exp2(np.linspace(-6, 4, 6))
+# With data of fewer entries than this, the next setting starts while the last one's folds finish.
+# That keeps all threads busy, at the price of a second copy of the data.
+_OVERLAP_ENTRIES = 2_000_000
+
+# A fold's programmes, and a function that stores a step in its model and returns the largest gap.
+_Programmes: TypeAlias = tuple[list[Unit], Callable[[Step], float]]
+
+
+class _KernelPaths:
+    """A `Family` whose folds share one solver for each gamma. Subclasses pose the programmes."""
+
+    def __init__(
+        self, search: Any, X: Any, y: Any, sample_weight: ArrayLike | None, **checks: Any
+    ) -> None:
+        self._template = model = search._template()
+        self.X, self.y = model._check_training(X, y, **checks)
+        vars(model).pop("feature_names_in_", None)  # The folds are plain arrays.
+        self.weights = check_weights(sample_weight, len(self.y))
+        Cs = np.array(grid_values(search.Cs, _DEFAULT_CS), dtype=np.float64)
+        self.grid = {"C": Cs, "gamma": self._gammas(search.gammas)}
+        small = getattr(self.X, "size", math.inf) < _OVERLAP_ENTRIES
+        self.at_once = 2 if small and not callable(model.kernel) else 1
+        self._solvers: dict[float, KernelSolver] = {}  # The last gamma's.
+
+    def _programmes(self, model: Any, solver: KernelSolver, f: int, fold: Fold) -> _Programmes:
+        raise NotImplementedError
+
+    def _gammas(self, asked: Any) -> Floats:
+        if "gamma" not in KERNELS[kernel_name(self._template.kernel)].arguments:
+            listed = asked if np.iterable(asked) else [1]
+            return np.array([1.0 if isinstance(g, str) else g for g in listed], float)
+        if not np.iterable(asked):
+            factors = grid_values(asked, _DEFAULT_GAMMA_FACTORS)
+            return resolve_gamma("scale", self.X, self.weights) * factors
+        return np.array([resolve_gamma(gamma, self.X, self.weights) for gamma in asked])
+
+    def open(self, setting: dict[str, float], folds: list[Fold], control: Control) -> Walk:
+        model, walkers = copy.copy(self._template), min(control.threads, len(folds))
+        vars(model).update(setting, n_jobs=control.threads // walkers)
+        if model.gamma not in self._solvers:
+            self._solvers.clear()
+            solver = model._open_solver(self.X, np.flatnonzero(self.weights), self.weights, control)
+            solver.share(walkers, self.at_once)
+            self._solvers[model.gamma] = solver
+        return partial(self._walk, model, self._solvers[model.gamma], folds, Future())
+
+    def _walk(
+        self, model: Any, solver: KernelSolver, folds: list[Fold], seed: Future[Any], f: int
+    ) -> Iterator[Visit]:
+        """The first fold's first solution seeds the others, unless they reuse their kernel values.
+
+        Then it would come a whole leg late, and they need its rows of the kernel anyway.
+        """
+        model = copy.copy(model)
+        try:
+            if solver.control.expired():
+                return
+            units, store = self._programmes(model, solver, f, folds[f])
+            path = FoldPath(solver, units, np.sort(self.grid["C"]))
+            if seeded := f > 0 and not path.reuses_values:
+                wait_for([seed], solver.control)  # The first fold may be cancelled unstarted.
+            steps = path.steps(seed.result() if seeded else None)
+            if f == 0 and not path.reuses_values:
+                first = next(steps)
+                seed.set_result(path.seed_from(first))
+                steps = itertools.chain([first], steps)
+        finally:
+            if f == 0 and not seed.done():
+                seed.set_result(None)
+
+        def finish(step: Step) -> tuple[Any, float]:
+            model.C = step.C
+            return model, store(step)
+
+        last = None
+        for step in itertools.takewhile(lambda step: not step.cut_short(), steps):
+            repeats = last is not None and step.repeats(last)
+            yield Visit(repeats, step.seconds, partial(finish, step))
+            last = step
+
+
+class PairPaths(_KernelPaths):
+    """SVCCV's `Family`."""
+
+    def __init__(self, search: Any, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
+        super().__init__(search, X, y, sample_weight)
+        model = self._template
+        # Only a scorer can need the probabilities of a fold's model.
+        model.probability = given(search.probability) and search.scoring is not None
+        model.random_state = seed_of(model.random_state)  # No thread may draw from it.
+        row_bounds(self.grid["C"].max(), self._sorted(self.weights)[1].weights)
+        self._folds: list[tuple[Labels, SortedRows]] = []
+
+    def _sorted(self, weights: Floats) -> tuple[Labels, SortedRows]:
+        labels = encode_labels(self.y, weights, self._template.class_weight)
+        return labels, SortedRows.of(labels)
+
+    def open(self, setting: dict[str, float], folds: list[Fold], control: Control) -> Walk:
+        self._folds = self._folds or [self._sorted(fold.weights) for fold in folds]
+        return super().open(setting, folds, control)
+
+    def _programmes(self, model: Any, solver: KernelSolver, f: int, fold: Fold) -> _Programmes:
+        labels, kept = self._folds[f]
+        model.classes_, model.class_weight_ = labels.classes, labels.class_weight
+        batches, positions = list(pair_batches(kept.sizes)), np.searchsorted(solver.rows, kept.rows)
+
+        def guess(problems: Problems) -> Floats | None:
+            return solver.linear_guess(problems, problems.linear[:, 0], None)
+
+        def store(step: Step) -> float:
+            fits = [PairFits(*s, np.full(len(s.problems.tols), step.C)) for s in step.solved]
+            solved = zip(batches, fits, strict=True)
+            return model._assemble(self.X, solver, kept, fold.weights, solved)[0].gap.max()
+
+        units = []
+        for batch in batches:
+            form = c_form(batch, kept.weights[batch.rows], model.tol, bool(model.fit_intercept))
+            units.append(Unit(replace(form, rows=positions[batch.rows]), batch.outputs, guess))
+        return units, store
+
+
+class TubePaths(_KernelPaths):
+    """SVRCV's `Family`."""
+
+    def __init__(self, search: Any, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
+        super().__init__(search, X, y, sample_weight, y_numeric=True)
+        self.y = check_reals(self.y, "y")
+        epsilons = [self._template.epsilon] if search.epsilons is None else search.epsilons
+        Cs, gammas = self.grid.values()
+        self.grid = {"C": Cs, "epsilon": np.array(epsilons, dtype=np.float64), "gamma": gammas}
+        row_bounds(Cs.max(), self.weights)
+
+    def _programmes(self, model: Any, solver: KernelSolver, f: int, fold: Fold) -> _Programmes:
+        rows, tube = np.flatnonzero(fold.weights), model._tube()
+        form, level = tube_form(tube, self.y[rows], fold.weights[rows], model.tol)
+        form = replace(form, rows=np.searchsorted(solver.rows, rows))
+
+        def store(step: Step) -> float:
+            (solved,) = step.solved
+            model._store_single(self.X, solver, rows, solved.iterate, for_model(*solved, level))
+            return solved.outcomes.gap[0]
+
+        return [Unit(form, np.zeros_like(rows), partial(tube.cold_guess, solver))], store
