@@ -192,6 +192,10 @@ class Search:
         if self._scorer is None:
             if hasattr(model, "classes_"):
                 return float(np.average(model.predict(X) == y, weights=weights))
+            # R², without scikit-learn's checks, which can outlast a fit. A constant y is its case.
+            spread = weights @ np.square(y - np.average(y, weights=weights))
+            if np.ptp(y[weights > 0]) and spread:
+                return float(1 - weights @ np.square(y - model.predict(X)) / spread)
             return float(model.score(X, y, weights))
         options = {"sample_weight": weights} if self._passes_weights else {}
         with self._scoring:
