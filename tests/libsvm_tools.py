@@ -2,17 +2,26 @@
 
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 
+def _found(name):
+    return shutil.which(name) or pytest.skip(f"needs {name}, from Debian's libsvm-tools")
+
+
 def run_tool(name, *arguments):
     """Run svm-train or svm-predict and return what it printed, or skip the test."""
-    if shutil.which(name) is None:
-        pytest.skip(f"needs {name}, from Debian's libsvm-tools")
-    command = [name, *map(str, arguments)]
+    command = [_found(name), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
+
+
+def svm_grid(*arguments):
+    """Run grid.py, which finds neither svm-train nor, on Debian, an interpreter by itself."""
+    options = ["-svmtrain", _found("svm-train"), "-gnuplot", "null"]
+    return run_tool(sys.executable, _found("svm-grid"), *options, *arguments)
 
 
 def read_output(path):

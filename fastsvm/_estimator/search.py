@@ -80,6 +80,19 @@ def grid_values(given: Any, default: Floats) -> Any:
     return np.exp2(np.linspace(low, high, int(given)) if int(given) > 1 else [(low + high) / 2])
 
 
+def best_at_edges(grid: dict[str, Floats], scores: Floats) -> list[str]:
+    """Name the arguments that reach the best score only at their least or greatest value.
+
+    A tie with an inner cell is a plateau, where a wider grid would gain nothing.
+    """
+    best, names = np.nanmax(scores), []
+    for axis, (name, values) in enumerate(grid.items()):
+        inner = scores.compress((values > values.min()) & (values < values.max()), axis)
+        if inner.size and not (inner >= best).any():
+            names.append(name)
+    return names
+
+
 def _with_own_generator(holder: Any) -> Any:
     """Give a model or a splitter a copy of its RandomState, so that every search draws the same."""
     if isinstance(getattr(holder, "random_state", None), np.random.RandomState):
@@ -213,12 +226,8 @@ class SearchEstimator(Estimator):
             )
             return
         means = cells.scores.mean(axis=2).reshape([len(values) for values in grid.values()])
-        for axis, (name, values) in enumerate(grid.items()):
-            best = self.best_params_[name]
-            inner = means.compress((values > values.min()) & (values < values.max()), axis)
-            # A tie with an inner cell is a plateau, and a wider grid would gain nothing.
-            at_edge = inner.size and not (inner >= self.best_score_).any()
-            if at_edge and name in _OPEN_ENDED and best > 0:
+        for name in best_at_edges(grid, means):
+            if name in _OPEN_ENDED and (best := self.best_params_[name]) > 0:
                 warnings.warn(
                     f"The best {name}, {best:g}, is at the edge of the grid. Widen it with the "
                     f"{name}s argument.",

@@ -1,4 +1,4 @@
-"""The `fastsvm` command: svm-train's and svm-predict's options, on LIBSVM's files."""
+"""The `fastsvm` command: the options of LIBSVM's and LIBLINEAR's programs, on their files."""
 
 import gc
 import os
@@ -26,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         _say("error", error)
         return _BAD_USAGE
+    except KeyboardInterrupt:  # Importing a command can take seconds.
+        _say("error", "interrupted")
+        return _INTERRUPTED
     return _run_script(options) if options.command == "run" else _run_command(options)
 
 

@@ -13,6 +13,7 @@ from fastsvm.cli._options import Parser
 
 COMMANDS = {
     "train": "Fit a model, as svm-train does.",
+    "grid": "Choose C and gamma by cross-validation, as LIBSVM's grid.py does.",
     "predict": "Apply a model, as svm-predict does.",
     "run": "Run a Python script with scikit-learn's estimators patched to use fastsvm.",
 }

@@ -8,7 +8,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,62 +41,74 @@ def shows_progress(options: Namespace) -> bool:
     return not options.quiet and sys.stderr.isatty()
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 
 @dataclass(frozen=True)
 class Machine:
-    options: Namespace
-    gamma: float
+    options: Namespace  # Its gamma is a number.
     factors: dict[int, float]  # On C, for the labels that have one.
 
-    def quietly(self, **changes: Any) -> "Machine":
-        return replace(self, options=Namespace(**vars(self.options) | {"quiet": True} | changes))
+    def changed(self, **options: Any) -> Self:
+        return replace(self, options=Namespace(**vars(self.options) | options))
 
-    def fit(self, X: Matrix, y: Floats) -> tuple[LibsvmModel, float]:
-        """Return the model, with its classes sorted, and its optimality gap."""
-        options, name = self.options, ESTIMATOR_NAMES[self.options.svm_type]
-        control = Control(options.threads, options.max_time)
-        if options.svm_type in CLASSIFIER_TYPES and y.min() == y.max():
-            return self._constant(X, int(y[0])), 0.0
-        try:
-            if shows_progress(options):
-                control.open_bar(name, options.tolerance)
-            solve = self._fit_pairs if options.svm_type in CLASSIFIER_TYPES else self._fit_single
-            model, ended, cause = solve(X, y, control)
-            control.report(gap := float(ended.gap.max()))
-        finally:
-            control.close_bar()
+    def against(self, X: Matrix, training: Indices) -> Matrix:
+        """Return rows as a machine takes them that is fitted on only these of the training rows."""
+        return X[:, training] if self.options.kernel == "precomputed" else X
+
+    def solve(self, X: Matrix, y: Floats, control: Control) -> tuple[LibsvmModel, float, str]:
+        """Return the model with its classes sorted, its optimality gap, and any shortfall."""
+        options, classified = self.options, self.options.svm_type in CLASSIFIER_TYPES
+        if classified and y.min() == y.max():
+            return self._constant(X, int(y[0])), 0.0, ""
+        model, ended, cause = (self._fit_pairs if classified else self._fit_single)(X, y, control)
+        name, gap, complaint = ESTIMATOR_NAMES[options.svm_type], float(ended.gap.max()), ""
         if not gap <= options.tolerance:
             limits = {"tol": options.tolerance, "max_time": options.max_time, "max_iter": -1}
-            _warn(shortfall(name, ended.gap, ended.status, limits, cause))
+            complaint = shortfall(name, ended.gap, ended.status, limits, cause)
         elif model.sigmoids is not None and control.expired():
-            _warn(late_folds(name, "-b 1"))
+            complaint = late_folds(name, "-b 1")
+        return model, gap, complaint
+
+    def fit(self, X: Matrix, y: Floats) -> tuple[LibsvmModel, float]:
+        """Solve with a progress bar and a warning, and add all probabilities that are asked for."""
+        options = self.options
+        control = Control(options.threads, options.max_time)
+        try:
+            if shows_progress(options):
+                control.open_bar(ESTIMATOR_NAMES[options.svm_type], options.tolerance)
+            model, gap, complaint = self.solve(X, y, control)
+            control.report(gap)
+        finally:
+            control.close_bar()
+        if complaint:
+            warn(complaint)
         if options.probability and model.labels is None:
             model = self._with_uncertainty(model, X, y)
         return model, gap
+
+    def predict(self, model: LibsvmModel, X: Matrix) -> NDArray[Any]:
+        return predictions(model, X, self.options.probability, self.options.threads)[0]
 
     def held_out_predictions(self, X: Matrix, y: Floats, n_folds: int) -> Floats:
         """Predict each row by a model fitted on the other folds."""
         options, predicted = self.options, np.empty(len(y))
         classified = options.svm_type in CLASSIFIER_TYPES
-        machine = self.quietly(probability=options.probability and classified)
+        machine = self.changed(quiet=True, probability=options.probability and classified)
         splits: Iterable[tuple[Indices, Indices]] = folds(y, n_folds, classified)
         if shows_progress(options):
             from tqdm import tqdm
 
             splits = tqdm(splits, "Folds", min(n_folds, len(y)))
         for rest, held in splits:
-            rows = X[:, rest] if options.kernel == "precomputed" else X
-            model, _ = machine.fit(rows[rest], y[rest])
-            probability = machine.options.probability
-            predicted[held], _ = predictions(model, rows[held], probability, options.threads)
+            rows = self.against(X, rest)
+            predicted[held] = machine.predict(machine.fit(rows[rest], y[rest])[0], rows[held])
         return predicted
 
     def _function(self) -> KernelFunction:
         kernel, coef0, degree = self.options.kernel, self.options.coef0, self.options.degree
-        return KernelFunction.of(KERNEL_TYPES[kernel], lambda: self.gamma, coef0, degree)
+        return KernelFunction.of(KERNEL_TYPES[kernel], lambda: self.options.gamma, coef0, degree)
 
     def _solver(self, X: Matrix, rows: Indices, control: Control) -> KernelSolver:
         options = self.options
@@ -159,7 +171,7 @@ class Machine:
         expansion, X = prepared(model, X)
         marks = density_marks(expansion.decisions(X, self.options.threads)[:, 0])
         if marks is None:
-            _warn(
+            warn(
                 f"the model gets no probabilities, which need {N_MARKS // 2} training rows inside "
                 "the region and as many outside."
             )

@@ -44,11 +44,12 @@ OPTIONS: list[Option] = [
     ("--max-time", "SECONDS", number(POSITIVE), None, "stop each fit after this long, and warn"),
     THREADS,
 ]
+WEIGHTS = "multiply C by X for one class of c_svc"
 
 
 def declare(parser: Parser) -> None:
     parser.add_options(OPTIONS)
-    parser.add_weights("multiply C by X for one class of c_svc")
+    parser.add_weights(WEIGHTS)
     parser.add_quiet_and_data()
     parser.add_argument("model", metavar="MODEL", nargs="?", help="default: DATA's name + .model")
 
@@ -71,7 +72,7 @@ class Job:
             check_classes(y, options.data)
         largest = X.shape[1] - 1
         gamma = options.gamma or (1 / largest if largest > 0 else 0.0)
-        machine = Machine(options, gamma, class_weight(options, y))
+        machine = Machine(options, class_weight(options, y)).changed(gamma=gamma)
         if options.kernel != "precomputed":
             used = used_columns(X)
             return cls(machine, narrowed(X, used), y, used)

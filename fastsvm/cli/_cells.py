@@ -1,0 +1,124 @@
+"""The cross-validated scores of a training job in every cell of a grid, by the shared search."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._common.arrays import Floats, Indices, Matrix, dense
+from fastsvm._common.control import Control
+from fastsvm._estimator.folds import Family, Fold, Search, Visit, Walk
+from fastsvm.cli._machines import Machine, folds, shows_progress, warn
+from fastsvm.cli._train import Job
+from fastsvm.io._text.model_format import LibsvmModel
+from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, REGRESSOR_TYPES
+from fastsvm.svm import SVCCV, SVRCV
+
+
+def cross_validate(job: Job, grid: dict[str, Floats]) -> Floats:
+    """Return what `train -v` would score in each cell: the accuracy, or the negated squared error.
+
+    `grid` has ascending values of C, epsilon and gamma, which are the result's axes. A cell that
+    the deadline cut short is NaN.
+    """
+    options, weights = job.machine.options, np.ones(len(job.y))
+    splits = folds(job.y, options.folds, options.svm_type in CLASSIFIER_TYPES)
+    parts = [Fold.of(weights, split) for split in splits]
+    regression = options.svm_type in REGRESSOR_TYPES
+    control = Control(options.threads, options.max_time)
+    try:
+        if shows_progress(options):
+            control.open_bar("Grid", options.tolerance)
+        family = _family(job, grid, parts)
+        # The search's own accuracy, which skips repeated solutions, is for estimators.
+        accuracy = _accuracy if isinstance(family, _Refits) else None
+        search = Search(family, parts, _negated_error if regression else accuracy)
+        cells = search.run(control, options.threads, control.seconds_left())
+        control.advance()
+    finally:
+        control.close_bar()
+    if loose := np.count_nonzero(cells.gaps > options.tolerance):
+        warn(
+            f"{loose} of {cells.gaps.size} fits ended above the tolerance, with optimality gaps up "
+            f"to {np.nanmax(cells.gaps):.3g}. Scale the features, or search smaller values."
+        )
+    totals = cells.scores * [len(part.test) for part in parts]
+    totals = totals if regression else totals.round()  # Equal counts of right answers must tie.
+    return totals.sum(axis=2).reshape([len(values) for values in grid.values()]) / len(job.y)
+
+
+def _accuracy(model: Any, X: Matrix, y: Floats) -> float:
+    return float(np.mean(model.predict(X) == y))
+
+
+def _negated_error(model: Any, X: Matrix, y: Floats) -> float:
+    return -float(np.mean((model.predict(X) - y) ** 2))
+
+
+def _family(job: Job, grid: dict[str, Floats], parts: list[Fold]) -> Family:
+    options, X = job.machine.options, job.X
+    if 2 * X.size >= math.prod(X.shape):  # An array is then no larger, and quicker to cut up.
+        X = dense(X)
+    shared = {
+        "Cs": grid["C"],
+        "gammas": grid["gamma"],
+        "kernel": KERNEL_TYPES[options.kernel],
+        "degree": options.degree,
+        "coef0": options.coef0,
+        "tol": options.tolerance,
+        "shrinking": bool(options.shrinking),
+        "cache_size": options.cache_size,
+    }
+    if options.svm_type == "epsilon_svr":
+        return SVRCV(epsilons=grid["epsilon"], **shared)._family(X, job.y, None)
+    two_classes = all(np.ptp(job.y[part.weights > 0]) for part in parts)
+    if options.svm_type == "c_svc" and two_classes and math.isfinite(grid["C"][-1]):
+        search = SVCCV(class_weight=job.machine.factors or None, **shared)
+        return search._family(X, job.y.astype(np.int64), None)
+    return _Refits(job, grid)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """What the search asks of a fold's model."""
+
+    machine: Machine
+    model: LibsvmModel
+    rows: Indices
+    gap: float
+
+    def finish(self) -> tuple[Any, float]:
+        return self, self.gap
+
+    def predict(self, X: Matrix) -> NDArray[Any]:
+        return self.machine.predict(self.model, self.machine.against(X, self.rows))
+
+
+class _Refits:
+    """The `Family` of a job that has no path up the values of C: every fit starts afresh."""
+
+    at_once = 2
+
+    def __init__(self, job: Job, grid: dict[str, Floats]) -> None:
+        self._machine, self.grid = job.machine.changed(probability=0), grid
+        self.X, self.weights = job.X, np.ones(len(job.y))
+        self.y: NDArray[Any] = job.y
+
+    def open(self, setting: dict[str, float], folds: list[Fold], control: Control) -> Walk:
+        return partial(self._walk, setting, folds, control)
+
+    def _walk(
+        self, setting: dict[str, float], folds: list[Fold], control: Control, f: int
+    ) -> Iterator[Visit]:
+        (rest,) = folds[f].weights.nonzero()
+        X, y = self._machine.against(self.X[rest], rest), self.y[rest]
+        for C in self.grid["C"]:
+            machine = self._machine.changed(cost=C, **setting)
+            model, gap, _ = machine.solve(X, y, control)
+            if control.expired():
+                return
+            yield Visit(False, 0.0, _Fitted(machine, model, rest, gap).finish)
