@@ -1,4 +1,4 @@
-"""LIBSVM's own programs, as oracles."""
+"""LIBSVM's and LIBLINEAR's own programs, as oracles."""
 
 import shutil
 import subprocess
@@ -9,11 +9,12 @@ import pytest
 
 
 def _found(name):
-    return shutil.which(name) or pytest.skip(f"needs {name}, from Debian's libsvm-tools")
+    package = "liblinear-tools" if name.startswith("liblinear") else "libsvm-tools"
+    return shutil.which(name) or pytest.skip(f"needs {name}, from Debian's {package}")
 
 
 def run_tool(name, *arguments):
-    """Run svm-train or svm-predict and return what it printed, or skip the test."""
+    """Run one of them and return what it printed, or skip the test."""
     command = [_found(name), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
 
@@ -33,7 +34,11 @@ def read_output(path):
     return table[:, 0], table[:, 1:][:, np.argsort(np.array(lines[0].split()[1:], int))]
 
 
-def svm_predict(data, model, probability=False):
+def svm_predict(data, model, probability=False, program="svm-predict"):
     output = model.with_suffix(".out")
-    run_tool("svm-predict", "-b", int(probability), data, model, output)
+    run_tool(program, "-b", int(probability), data, model, output)
     return read_output(output)
+
+
+def liblinear_predict(data, model, probability=False):
+    return svm_predict(data, model, probability, "liblinear-predict")

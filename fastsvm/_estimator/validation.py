@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common import arguments as rule
-from fastsvm._common.arrays import check_structure
+from fastsvm._common.arrays import check_structure, dense
 from fastsvm._estimator.state import State
 from fastsvm._solvers.kernel.expansion import Expansion
 from fastsvm._solvers.kernel.functions import KERNELS
@@ -196,8 +196,12 @@ def _linear(fields: _Fields) -> None:
 
 def _linear_classifier(fields: _Fields) -> None:
     _linear(fields)
-    if fields.get("coef_") is not None:
-        fields.classes(max(2, fields.sizes["s"]))
+    if (coef := fields.get("coef_")) is not None:
+        counts = [max(2, fields.sizes["s"])]
+        # A LIBLINEAR file may hold a constant model: one class, and a score that is always zero.
+        if np.size(fields.held.get("classes_", ())) == 1 == fields.sizes["s"]:
+            counts += [] if dense(coef).any() or np.any(fields.get("intercept_")) else [1]
+        fields.classes(*counts, fewest=min(counts))
 
 
 def _linear_svc(fields: _Fields) -> None:

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from support import blobs
 
 import fastsvm.io
-from fastsvm import SVC
+from fastsvm import SVC, LinearSVC
 
 X, y = blobs()
 # For each format: how to write it, and how to read some numbers from it.
@@ -17,6 +17,14 @@ TEXT_FORMATS = {
     "data": (
         lambda file: fastsvm.io.write_libsvm(X, y, file),
         lambda file: fastsvm.io.read_libsvm(file)[0].toarray(),
+    ),
+    "libsvm": (
+        lambda file: fastsvm.io.write_libsvm_model(SVC().fit(X, y), file),
+        lambda file: fastsvm.io.read_libsvm_model(file).decision_function(X),
+    ),
+    "liblinear": (
+        lambda file: fastsvm.io.write_liblinear_model(LinearSVC().fit(X, y), file),
+        lambda file: fastsvm.io.read_liblinear_model(file).decision_function(X),
     ),
 }
 OWN_FORMAT = (

@@ -66,6 +66,8 @@ def _digest(content: memoryview) -> bytes:
 def _what_it_is(content: bytes) -> str:
     if content.startswith(b"svm_type"):
         return "it is a LIBSVM model file; use read_libsvm_model"
+    if content.startswith(b"solver_type"):
+        return "it is a LIBLINEAR model file; use read_liblinear_model"
     if content.startswith(b"\x80"):
         return "it looks like a pickle; use pickle or joblib, if you trust its source"
     return "it is truncated or altered, or fastsvm.io.save did not write it"

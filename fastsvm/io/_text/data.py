@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common.arguments import BOOLEAN
-from fastsvm._common.arrays import Floats, Matrix, as_result, canonical, check_structure
+from fastsvm._common.arrays import Floats, Indices, Matrix, as_result, canonical, check_structure
 from fastsvm.io._files import File, reading_text, writing_text
 from fastsvm.io._text.rows import blocks, check_columns, read_rows, write_rows
 
@@ -150,6 +150,13 @@ def _warn_of_subnormals(X: Matrix) -> None:
             "exactly, but LIBSVM and LIBLINEAR refuse such a file; set them to 0 for those.",
             stacklevel=3,
         )
+
+
+def class_labels(classes: Any, dialect: str) -> Indices:
+    labels = numeric_labels(classes, "classes_")
+    if np.any((labels != np.floor(labels)) | (labels >= 2**31) | (labels < -(2**31))):
+        raise ValueError(f"A {dialect} model holds only 32-bit integer labels; got {classes}.")
+    return labels.astype(np.int64)
 
 
 def numeric_labels(labels: Any, name: str) -> Floats:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastsvm import svm
-from fastsvm._core._fastsvm_text import LARGEST_INDEX
 from fastsvm.io._files import File
-from fastsvm.io._text.data import numeric_labels
+from fastsvm.io._text.data import class_labels
 from fastsvm.io._text.model_format import LibsvmModel
 from fastsvm.io._text.names import CLASSIFIER_TYPES, ESTIMATOR_NAMES, KERNEL_TYPES
 from fastsvm.io._text.rows import check_columns
@@ -118,16 +117,12 @@ def from_estimator(model: Any) -> LibsvmModel:
 
 
 def _with_classes(stored: LibsvmModel, model: Any) -> LibsvmModel:
-    labels = numeric_labels(model.classes_, "classes_")
-    if np.any((labels != np.floor(labels)) | (labels > LARGEST_INDEX) | (labels < -(2**31))):
-        raise ValueError(f"A LIBSVM model holds only 32-bit integer labels; got {model.classes_}.")
+    labels = class_labels(model.classes_, "LIBSVM")
     if model.break_ties and len(labels) > 2:
         raise ValueError(
             "A LIBSVM model cannot hold break_ties=True: tied votes go to the first label. Call "
             "set_params(break_ties=False) to accept that."
         )
     sigmoids = np.array([model.probA_, model.probB_])[:, : len(stored.rho)]
-    stored = replace(
-        stored, labels=labels.astype(np.int64), sigmoids=sigmoids if len(model.probA_) else None
-    )
+    stored = replace(stored, labels=labels, sigmoids=sigmoids if len(model.probA_) else None)
     return stored if model._tie_order is None else stored.reordered(model._tie_order)

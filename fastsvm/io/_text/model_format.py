@@ -1,7 +1,5 @@
 """The contents of a LIBSVM model file, in the file's own order and signs."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
@@ -14,14 +12,10 @@ from fastsvm._solvers.kernel.functions import KERNELS, KernelFunction
 from fastsvm._solvers.kernel.one_vs_one import orientation
 from fastsvm._solvers.kernel.pairs import MOST_CLASSES, class_pairs
 from fastsvm._solvers.kernel.uncertainty import N_MARKS
-from fastsvm.io._files import File, name_of, reading_text, writing_text
+from fastsvm.io._files import File, reading_text, writing_text
+from fastsvm.io._text.header import LIBSVM, Header
 from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, REGRESSOR_TYPES, SVM_TYPES
 from fastsvm.io._text.rows import Columns, read_rows, write_rows
-
-_KEYWORDS = {
-    *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
-    *("label", "probA", "probB", "prob_density_marks", "nr_sv"),
-}
 
 
 @dataclass(frozen=True)
@@ -122,36 +116,37 @@ class LibsvmModel:
 
     @classmethod
     def read(cls, path: File, columns: Columns) -> Self:
-        """Parse a file. No count in it is trusted: each is compared with what the file holds."""
         with reading_text(path) as file:
-            header = _Header(file, name_of(path))
-            svm_type = header.word("svm_type", SVM_TYPES)
-            kernel_type = header.word("kernel_type", list(KERNEL_TYPES))
-            kind = KERNELS[KERNEL_TYPES[kernel_type]]
-            arguments = {name: header.argument(name) for name in kind.arguments}
-            classified = svm_type in CLASSIFIER_TYPES
-            fewest, most = (1, MOST_CLASSES) if classified else (2, 2)
-            k = int(header.integers("nr_class", 1, fewest, most)[0])
-            sizes = total = header.integers("total_sv", 1, 0, LARGEST_INDEX if k > 1 else 0)
-            rho = header.reals("rho", k * (k - 1) // 2)
-            labels = sigmoids = noise = marks = None
-            if classified:
-                labels = header.integers("label", k, -LARGEST_INDEX - 1)
-                sizes = header.integers("nr_sv", k, 0)
-                if len(set(labels)) < k:
-                    raise header.error("label", "repeats a label")
-                if sizes.sum() != total[0]:
-                    raise header.error("nr_sv", f"does not add up to total_sv, {total[0]}")
-                if {"probA", "probB"} & header.fields.keys():
-                    sigmoids = np.array([header.reals(f"prob{c}", len(rho)) for c in "AB"])
-            elif svm_type in REGRESSOR_TYPES and "probA" in header.fields:
-                noise = float(header.reals("probA", 1)[0])
-            elif svm_type == "one_class" and "prob_density_marks" in header.fields:
-                marks = header.reals("prob_density_marks", N_MARKS)
-                if np.any(marks[1:] < marks[:-1]):
-                    raise header.error("prob_density_marks", "must be in ascending order")
-            layout = _columns(kernel_type, columns)
-            vectors, coefficients = read_rows(file, path, layout, max(k - 1, 1), header.lines)
+            return cls.parse(file, Header(file, path, LIBSVM), columns)
+
+    @classmethod
+    def parse(cls, file: IO[str], header: Header, columns: Columns) -> Self:
+        """Parse a file. No count in it is trusted: each is compared with what the file holds."""
+        svm_type = header.word("svm_type", SVM_TYPES)
+        kernel_type = header.word("kernel_type", list(KERNEL_TYPES))
+        kind = KERNELS[KERNEL_TYPES[kernel_type]]
+        arguments = {name: _argument(header, name) for name in kind.arguments}
+        classified = svm_type in CLASSIFIER_TYPES
+        fewest, most = (1, MOST_CLASSES) if classified else (2, 2)
+        k = int(header.integers("nr_class", 1, fewest, most)[0])
+        sizes = total = header.integers("total_sv", 1, 0, LARGEST_INDEX if k > 1 else 0)
+        rho = header.reals("rho", k * (k - 1) // 2)
+        labels = sigmoids = noise = marks = None
+        if classified:
+            labels = header.labels(k)
+            sizes = header.integers("nr_sv", k, 0)
+            if sizes.sum() != total[0]:
+                raise header.error("nr_sv", f"does not add up to total_sv, {total[0]}")
+            if {"probA", "probB"} & header.fields.keys():
+                sigmoids = np.array([header.reals(f"prob{c}", len(rho)) for c in "AB"])
+        elif svm_type in REGRESSOR_TYPES and "probA" in header.fields:
+            noise = float(header.reals("probA", 1)[0])
+        elif svm_type == "one_class" and "prob_density_marks" in header.fields:
+            marks = header.reals("prob_density_marks", N_MARKS)
+            if np.any(marks[1:] < marks[:-1]):
+                raise header.error("prob_density_marks", "must be in ascending order")
+        layout = _columns(kernel_type, columns)
+        vectors, coefficients = read_rows(file, header.path, layout, max(k - 1, 1), header.lines)
         if len(coefficients) != total[0]:
             raise header.error("total_sv", f"is {total[0]}, but the file has {len(coefficients)}")
         if kernel_type == "precomputed":
@@ -170,63 +165,10 @@ def _columns(kernel_type: str, columns: Columns) -> Columns:
     return Columns(0) if kernel_type == "precomputed" else columns
 
 
-class _Header:
-    """The lines before "SV", each a keyword and its values."""
-
-    def __init__(self, file: IO[str], path: str) -> None:
-        self.path, self.lines = path, 0
-        self.fields: dict[str, tuple[int, list[str]]] = {}
-        while line := file.readline():
-            self.lines += 1
-            name, *values = line.partition("#")[0].split() or [""]
-            if name == "SV" and not values:
-                return
-            if name in self.fields or (name and name not in _KEYWORDS):
-                fault = "is repeated" if name in self.fields else "is no keyword of a LIBSVM model"
-                raise ValueError(f"{path}, line {self.lines}: {name[:40]!a} {fault}.")
-            if name:
-                self.fields[name] = self.lines, values
-        raise ValueError(f"{path}: there is no line 'SV', so this is not a whole LIBSVM model.")
-
-    def error(self, name: str, fault: str) -> ValueError:
-        return ValueError(f"{self.path}, line {self.fields[name][0]}: {name} {fault}.")
-
-    def _texts(self, name: str, count: int) -> list[str]:
-        if name not in self.fields:
-            raise ValueError(f"{self.path}: the model has no line {name!r}.")
-        texts = self.fields[name][1]
-        if len(texts) != count:
-            raise self.error(name, f"has {len(texts)} values; expected {count}")
-        return texts
-
-    def word(self, name: str, allowed: Sequence[str]) -> str:
-        (text,) = self._texts(name, 1)
-        if text not in allowed:
-            raise self.error(name, f"must be one of {', '.join(allowed)}; got {text[:40]!a}")
-        return text
-
-    def reals(self, name: str, count: int) -> Floats:
-        texts = self._texts(name, count)
-        for text in texts:
-            try:
-                finite = math.isfinite(float(text))
-            except ValueError:
-                finite = False
-            if not finite:
-                raise self.error(name, f"has {text[:40]!a}, which is not a finite number")
-        return np.array(texts, dtype=np.float64)
-
-    def integers(self, name: str, count: int, low: int, high: int = LARGEST_INDEX) -> Indices:
-        values = self.reals(name, count)
-        for value in values:
-            if not (low <= value <= high and value.is_integer()):
-                raise self.error(name, f"has {value:.17g}; expected an integer in [{low}, {high}]")
-        return values.astype(np.int64)
-
-    def argument(self, name: str) -> int | float:
-        if name == "degree":
-            return int(self.integers(name, 1, 0)[0])
-        value = float(self.reals(name, 1)[0])
-        if name == "gamma" and value < 0:
-            raise self.error(name, f"must not be negative; got {value:g}")
-        return value
+def _argument(header: Header, name: str) -> int | float:
+    if name == "degree":
+        return int(header.integers(name, 1, 0)[0])
+    value = float(header.reals(name, 1)[0])
+    if name == "gamma" and value < 0:
+        raise header.error(name, f"must not be negative; got {value:g}")
+    return value
