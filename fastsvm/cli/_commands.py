@@ -12,9 +12,11 @@ from fastsvm._version import __version__
 from fastsvm.cli._options import Parser
 
 COMMANDS = {
+    "scale": "Scale each feature to a range, as svm-scale does.",
     "train": "Fit a model, as svm-train does.",
     "grid": "Choose C and gamma by cross-validation, as LIBSVM's grid.py does.",
-    "predict": "Apply a model, as svm-predict does.",
+    "linear": "Fit a linear model, as LIBLINEAR's train does.",
+    "predict": "Apply a model, as svm-predict or LIBLINEAR's predict does.",
     "run": "Run a Python script with scikit-learn's estimators patched to use fastsvm.",
 }
 

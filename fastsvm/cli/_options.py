@@ -80,10 +80,8 @@ class Parser(argparse.ArgumentParser):
             help=f"{purpose}; also written -wLABEL X",
         )
 
-    def add_quiet_and_data(self) -> None:
-        self.add_argument(
-            "-q", "--quiet", action="store_true", help="no progress bar and no report"
-        )
+    def add_quiet_and_data(self, silenced: str = "no progress bar and no report") -> None:
+        self.add_argument("-q", "--quiet", action="store_true", help=silenced)
         self.add_argument("data", metavar="DATA", help="rows of the form: label index:value ...")
 
     def normalised(self, arguments: Sequence[str]) -> list[str]:

@@ -1,17 +1,20 @@
-"""`fastsvm predict`: svm-predict's options and output."""
+"""`fastsvm predict`: the options and output of svm-predict, and of LIBLINEAR's predict."""
 
 from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
 
-from fastsvm._common.arrays import narrowed
+from fastsvm._common.arrays import Matrix, narrowed
 from fastsvm._solvers.kernel.frame import used_columns
 from fastsvm.cli._inputs import EVERY_INDEX, check_output, read_rows, select
+from fastsvm.cli._linear_models import linear_predictions
 from fastsvm.cli._options import SWITCH, THREADS, Option, Parser
 from fastsvm.cli._predictions import predictions
 from fastsvm.cli._reports import noise_lines, print_report, score_lines
-from fastsvm.io._files import writing_text
+from fastsvm.io._files import reading_text, writing_text
+from fastsvm.io._text.header import LIBLINEAR, LIBSVM, Header
+from fastsvm.io._text.linear_format import LiblinearModel
 from fastsvm.io._text.model_format import LibsvmModel
 from fastsvm.io._text.names import REGRESSOR_TYPES
 
@@ -24,27 +27,24 @@ _OPTIONS: list[Option] = [
 def declare(parser: Parser) -> None:
     parser.add_options(_OPTIONS)
     parser.add_quiet_and_data()
-    parser.add_argument("model", metavar="MODEL", help="a LIBSVM model file")
+    parser.add_argument("model", metavar="MODEL", help="a LIBSVM or LIBLINEAR model file")
     parser.add_argument("output", metavar="OUTPUT", help="gets one prediction a row")
 
 
 def run(options: Namespace) -> None:
     check_output(options.output, options.data, options.model)
-    stored = LibsvmModel.read(options.model, EVERY_INDEX)
+    stored = _read_model(options.model)
     if options.probability and not stored.has_probabilities:
-        raise ValueError(f"{options.model} has no probabilities; train it with -b 1.")
+        remedy = "-s 0, 6 or 7" if isinstance(stored, LiblinearModel) else "-b 1"
+        raise ValueError(f"{options.model} has no probabilities; train it with {remedy}.")
     X, y = read_rows(options.data, "unused")
-    if stored.kernel_type == "precomputed":
-        serials = stored.vectors[:, 0].astype(np.int64)
-        if (needed := serials.max(initial=0)) >= X.shape[1]:
-            raise ValueError(f"{options.data} lacks the kernel values of index {needed}.")
-        X = select(X, serials if len(serials) else np.array([0]))
-        stored = replace(stored, vectors=np.arange(1, len(serials) + 1)[:, None])
+    if isinstance(stored, LiblinearModel):
+        regression, noise = stored.solver.regresses, None
+        predicted, probabilities = linear_predictions(stored, X, options.probability, options.data)
     else:
-        used = used_columns(X, stored.vectors)
-        X, stored = narrowed(X, used), replace(stored, vectors=narrowed(stored.vectors, used))
-
-    predicted, probabilities = predictions(stored, X, options.probability, options.threads)
+        regression, noise = stored.svm_type in REGRESSOR_TYPES, stored.noise
+        stored, X = _on_shared_columns(stored, X, options.data)
+        predicted, probabilities = predictions(stored, X, options.probability, options.threads)
     table, formats, header = predicted, [], ""
     if probabilities is not None:
         table, formats = np.column_stack([predicted, probabilities]), ["%g"] * len(probabilities.T)
@@ -54,8 +54,30 @@ def run(options: Namespace) -> None:
     with writing_text(options.output) as file:
         np.savetxt(file, table, ["%.17g", *formats], header=header, comments="")
     if not options.quiet:
-        if options.probability and stored.noise is not None:
-            print(noise_lines(f"{stored.noise:g}"))
-        print(score_lines(y, predicted, stored.svm_type, cross_validated=False))
-        if stored.svm_type not in REGRESSOR_TYPES:
+        if options.probability and noise is not None:
+            print(noise_lines(f"{noise:g}"))
+        liblinear = isinstance(stored, LiblinearModel)
+        print(score_lines(y, predicted, regression, cross_validated=False, liblinear=liblinear))
+        if not regression:
             print_report(y, predicted)
+
+
+def _read_model(path: str) -> LibsvmModel | LiblinearModel:
+    with reading_text(path) as file:
+        header = Header(file, path, LIBSVM, LIBLINEAR)
+        if header.dialect is LIBLINEAR:
+            return LiblinearModel.parse(file, header)
+        return LibsvmModel.parse(file, header, EVERY_INDEX)
+
+
+def _on_shared_columns(stored: LibsvmModel, X: Matrix, path: str) -> tuple[LibsvmModel, Matrix]:
+    if stored.kernel_type == "precomputed":
+        serials = stored.vectors[:, 0].astype(np.int64)
+        if (needed := serials.max(initial=0)) >= X.shape[1]:
+            raise ValueError(f"{path} lacks the kernel values of index {needed}.")
+        X = select(X, serials if len(serials) else np.array([0]))
+        stored = replace(stored, vectors=np.arange(1, len(serials) + 1)[:, None])
+    else:
+        used = used_columns(X, stored.vectors)
+        X, stored = narrowed(X, used), replace(stored, vectors=narrowed(stored.vectors, used))
+    return stored, X

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats
-from fastsvm.io._text.names import REGRESSOR_TYPES
 from fastsvm.metrics import evaluate
 
 # A test file with more labels that the model lacks has placeholders, which no table can show.
@@ -18,9 +17,16 @@ def are_classes(y: Floats) -> NDArray[np.bool_]:
     return (y == np.floor(y)) & (y >= -(2**31)) & (y < 2**31)
 
 
-def score_lines(y: Floats, predicted: NDArray[Any], svm_type: str, *, cross_validated: bool) -> str:
-    """Word the scores as LIBSVM's programs do, since scripts search their output."""
-    if svm_type in REGRESSOR_TYPES:
+def score_lines(
+    y: Floats,
+    predicted: NDArray[Any],
+    regression: bool,
+    *,
+    cross_validated: bool,
+    liblinear: bool = False,
+) -> str:
+    """Word the scores as the original programs do, since scripts search their output."""
+    if regression:
         with np.errstate(all="ignore"):  # Constants and placeholders have no correlation.
             a, b = y - y.mean(), predicted - predicted.mean()
             error, correlation = np.mean((y - predicted) ** 2), (a @ b) ** 2 / (a @ a) / (b @ b)
@@ -32,7 +38,7 @@ def score_lines(y: Floats, predicted: NDArray[Any], svm_type: str, *, cross_vali
     else:
         right = np.count_nonzero(y == predicted)
         lines = [f"Accuracy = {100 * right / len(y):g}%"]
-        ending = f" ({right}/{len(y)}) (classification)"
+        ending = f" ({right}/{len(y)})" + ("" if liblinear else " (classification)")
     return "\n".join(
         f"Cross Validation {line}" if cross_validated else line + ending for line in lines
     )

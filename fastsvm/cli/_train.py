@@ -14,9 +14,10 @@ from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, widened
 from fastsvm._solvers.kernel.frame import used_columns
 from fastsvm._solvers.kernel.functions import DEGREE
 from fastsvm.cli._inputs import EVERY_INDEX, check_output, read_rows, select
+from fastsvm.cli._labels import check_classes, class_factors, order_of_appearance
 from fastsvm.cli._machines import Machine
 from fastsvm.cli._options import SWITCH, THREADS, Option, Parser, listed, named, number
-from fastsvm.cli._reports import are_classes, noise_lines, score_lines
+from fastsvm.cli._reports import noise_lines, score_lines
 from fastsvm.io._text.model_format import are_row_numbers
 from fastsvm.io._text.names import (
     CLASSIFIER_TYPES,
@@ -69,7 +70,7 @@ class Job:
             POSITIVE.check("C", options.cost, ESTIMATOR_NAMES[options.svm_type])
         X, y = read_rows(options.data)
         if options.svm_type in CLASSIFIER_TYPES:
-            check_classes(y, options.data)
+            check_classes(y, options.data, "-s 3")
         largest = X.shape[1] - 1
         gamma = options.gamma or (1 / largest if largest > 0 else 0.0)
         machine = Machine(options, class_weight(options, y)).changed(gamma=gamma)
@@ -93,7 +94,7 @@ class Job:
         else:
             model = replace(model, vectors=widened(model.vectors, indices, indices[-1] + 1))
         if model.labels is not None:
-            model = model.reordered(_order_of_appearance(self.y))
+            model = model.reordered(order_of_appearance(self.y))
         model.write(path, EVERY_INDEX)
         if not options.quiet:
             if model.noise is not None:
@@ -110,20 +111,8 @@ def run(options: Namespace) -> None:
     else:
         job = Job.read(options)
         predicted = job.machine.held_out_predictions(job.X, job.y, options.folds)
-        print(score_lines(job.y, predicted, options.svm_type, cross_validated=True))
-
-
-def check_classes(y: Floats, path: str) -> None:
-    if not (whole := are_classes(y)).all():
-        raise ValueError(
-            f"{path}: a class label must be a 32-bit integer, but row {whole.argmin() + 1} has "
-            f"{y[whole.argmin()]}. For regression use -s 3."
-        )
-    if y.min() == y.max():
-        warnings.warn(
-            f"{path}: every row has label {int(y[0])}, so the model predicts nothing else.",
-            stacklevel=1,
-        )
+        regression = options.svm_type in REGRESSOR_TYPES
+        print(score_lines(job.y, predicted, regression, cross_validated=True))
 
 
 def class_weight(options: Namespace, y: Floats) -> dict[int, float]:
@@ -132,17 +121,4 @@ def class_weight(options: Namespace, y: Floats) -> dict[int, float]:
     if options.svm_type != "c_svc":
         warnings.warn(f"-w applies to c_svc only; {options.svm_type} ignores it.", stacklevel=1)
         return {}
-    # Every class is named, so that a fold may lack one.
-    factors = dict.fromkeys(map(int, np.unique(y)), 1.0)
-    for label, factor in options.weight:
-        if label in factors:
-            factors[label] *= factor
-        else:
-            warnings.warn(f"-w{label} is ignored: no row has label {label}.", stacklevel=1)
-    return factors
-
-
-def _order_of_appearance(y: Floats) -> Indices:
-    """Return svm-train's order of the sorted classes, in which +1 always comes before −1."""
-    classes, first_rows = np.unique(y, return_index=True)
-    return np.array([1, 0]) if classes.tolist() == [-1, 1] else np.argsort(first_rows)
+    return class_factors(options.weight, y)

@@ -27,15 +27,6 @@ def files(tmp_path, monkeypatch):
     return X, y
 
 
-@pytest.fixture
-def fastsvm(capsys):
-    def run(line, status=0):
-        assert main(line.split()) == status
-        return capsys.readouterr()
-
-    return run
-
-
 def header(path, name):
     return [line for line in path.read_text().splitlines() if line.split()[0] == name]
 

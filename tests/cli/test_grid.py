@@ -8,7 +8,6 @@ import pytest
 from libsvm_tools import svm_grid
 from support import blobs
 
-from fastsvm.cli import main
 from fastsvm.io import write_libsvm
 
 SMALL = "-log2c -1,3,4 -log2g -1,-4,-3"
@@ -23,15 +22,6 @@ def files(tmp_path, monkeypatch):
     write_libsvm(X[:24], y[:24], "few")
     write_libsvm(np.column_stack([np.arange(1, 93), X @ X.T]), y, "gram", zero_based=True)
     Path("lonely").write_text("1 1:1\n1 1:1.1\n1 1:0.9\n1 1:1.2\n2 1:9\n")
-
-
-@pytest.fixture
-def fastsvm(capsys):
-    def run(line, status=0):
-        assert main(line.split()) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def rates(text):

@@ -1,0 +1,38 @@
+"""The classes of a training file, as LIBSVM's and LIBLINEAR's programs treat them."""
+
+import warnings
+
+import numpy as np
+
+from fastsvm._common.arrays import Floats, Indices
+from fastsvm.cli._reports import are_classes
+
+
+def check_classes(y: Floats, path: str, regression_flag: str) -> None:
+    if not (whole := are_classes(y)).all():
+        raise ValueError(
+            f"{path}: a class label must be a 32-bit integer, but row {whole.argmin() + 1} has "
+            f"{y[whole.argmin()]}. For regression use {regression_flag}."
+        )
+    if y.min() == y.max():
+        warnings.warn(
+            f"{path}: every row has label {int(y[0])}, so the model predicts nothing else.",
+            stacklevel=1,
+        )
+
+
+def class_factors(weights: list[tuple[int, float]], y: Floats) -> dict[int, float]:
+    # Every class is named, so that a fold may lack one.
+    factors = dict.fromkeys(map(int, np.unique(y)), 1.0)
+    for label, factor in weights:
+        if label in factors:
+            factors[label] *= factor
+        else:
+            warnings.warn(f"-w{label} is ignored: no row has label {label}.", stacklevel=1)
+    return factors
+
+
+def order_of_appearance(y: Floats) -> Indices:
+    """Return the programs' order of the sorted classes, in which +1 always comes before −1."""
+    classes, first_rows = np.unique(y, return_index=True)
+    return np.array([1, 0]) if classes.tolist() == [-1, 1] else np.argsort(first_rows)

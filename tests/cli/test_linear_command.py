@@ -1,0 +1,197 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from libsvm_tools import liblinear_predict, read_output, run_tool
+from numpy.testing import assert_allclose, assert_array_equal
+from support import blobs, run_python
+
+from fastsvm.io import read_libsvm, write_libsvm
+
+SOLVERS = [0, 1, 2, 3, 4, 5, 6, 7, 11, 12, 13]
+MODEL, THEIRS, OUTPUT = map(Path, ["model", "theirs", "output"])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files([5, -1, 2])
+
+
+def write_files(labels, density=1.0):
+    """The test file has a row without entries, and a column that training never saw."""
+    X, codes = blobs(200, k=len(labels), d=6, sep=0.8)
+    X *= np.random.default_rng(0).random(X.shape) < density
+    X[:, 2], X[-1], y = 0, 0, np.take(labels, codes)
+    write_libsvm(X[:120, :5], y[:120], "data")
+    write_libsvm(X[120:], y[120:], "test")
+
+
+def parts(path):
+    head, weights = path.read_text().split("\nw\n")
+    return head, np.loadtxt(weights.splitlines(), ndmin=2)
+
+
+def figure(text):
+    return float(re.search(r"= ([\d.e+-]+)", text)[1])
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(
+    ("labels", "density", "flags"),
+    [
+        ([-1, 1], 1, ""),
+        ([2, 7], 0.5, "-B 3 -c 0.3 -w7 4 -p 0.5"),
+        ([5, -1, 2], 0.5, "-B 0"),
+        ([5, -1, 2], 1, "-B 0.5 -c 0.2 -w5 3 -w2 0.5 -w5 2"),
+    ],
+)
+def test_each_solver_gives_liblinears_model(fastsvm, solver, labels, density, flags):
+    write_files(labels, density)
+    flags = f"-s {solver} -e 1e-8 {flags}"
+    run_tool("liblinear-train", *flags.split(), "data", THEIRS)
+    assert "gap" not in fastsvm(f"linear {flags} data model").err
+    (head, weights), (expected_head, expected) = parts(MODEL), parts(THEIRS)
+    assert head == expected_head
+    # LIBLINEAR's dual solvers stop after 1,000 passes, whatever -e says.
+    assert_allclose(weights, expected, atol=2e-2 if solver in (3, 13) else 1e-4)
+    for model in (MODEL, THEIRS):
+        probability = solver in (0, 6, 7)
+        printed = fastsvm(f"predict -b {probability:d} test {model} output").out
+        ours, theirs = read_output(OUTPUT), liblinear_predict("test", model, probability)
+        assert_allclose(ours[0], theirs[0], atol=1e-14)
+        if probability:
+            assert_allclose(ours[1], theirs[1], rtol=2e-5)
+        assert printed.startswith(run_tool("liblinear-predict", "test", model, OUTPUT))
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_defaults_are_liblinears(fastsvm, solver):
+    fastsvm(f"linear -s {solver} data")
+    fastsvm(f"linear -s {solver} -c 1 -p 0.1 -B -1 -e 1e-8 data model")
+    (head, weights), (expected_head, expected) = parts(Path("data.model")), parts(MODEL)
+    assert head == expected_head
+    assert_allclose(weights, expected, atol=0.02)
+
+
+def test_the_printed_objective_is_the_models(fastsvm):
+    write_files([1, -1])
+    printed = fastsvm("linear --cost 2 --bias 3 data model").out
+    (X, y), (head, weights) = read_libsvm("data"), parts(MODEL)
+    slack = (1 - y * (X @ weights[:-1, 0] + 3 * weights[-1, 0])).clip(0)
+    assert figure(printed) == pytest.approx(np.sum(weights**2) / 2 + 2 * slack @ slack)
+    assert head.startswith("solver_type L2R_L2LOSS_SVC_DUAL\n")
+    assert fastsvm("linear -q data model") == ("", "")
+
+
+@pytest.mark.parametrize("solver", [0, 1, 4, 5, 11])
+def test_leaving_one_out_scores_as_liblinear_does(fastsvm, solver):
+    Path("data").write_text("\n".join(Path("data").read_text().splitlines()[:30]))
+    flags = f"-q -s {solver} -B 1 -e 1e-6 -v 30"
+    printed, expected = (
+        fastsvm(f"linear {flags} data").out,
+        run_tool("liblinear-train", *flags.split(), "data"),
+    )
+    assert re.sub("=.*", "", printed) == re.sub("=.*", "", expected)
+    assert figure(printed) == pytest.approx(figure(expected), rel=1e-4)
+    assert not Path("data.model").exists()
+
+
+@pytest.mark.parametrize("flags", ["", "-s 0", "-s 4 -c 16", "-s 6", "-s 11 -p 1"])
+def test_the_search_finds_the_best_of_what_cross_validation_gives(fastsvm, flags):
+    *table, last = fastsvm(f"linear -C {flags} -e 1e-5 data").out.splitlines()
+    assert not Path("data.model").exists()
+    *best, score = map(float, re.findall(r"= ([\d.e+-]+)", last))
+    scores = [float(line.rpartition("=")[2]) for line in table]
+    assert score == (min if "11" in flags else max)(scores) and table[-1].startswith("log2c=  10")
+    chosen = f"-s 2 {flags} -e 1e-5 -c {best[0]} -p {best[-1]}"
+    assert figure(fastsvm(f"linear {chosen} -v 5 data").out) == pytest.approx(score, rel=1e-5)
+    assert fastsvm(f"linear -q -C {flags} -e 1e-5 data model").out == last + "\n"
+    fastsvm(f"linear {chosen} data theirs")
+    assert_allclose(parts(MODEL)[1], parts(THEIRS)[1], atol=1e-4)
+
+
+def test_the_search_starts_where_liblinears_does(fastsvm):
+    first = re.search("log2c=.*\t", run_tool("liblinear-train", "-C", "data"))[0]
+    assert fastsvm("linear -C data").out.startswith(first)
+
+
+@pytest.mark.parametrize("solver", [0, 1, 4, 5, 6, 13])
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("3 1:1\n3 2:2\n", ""),
+        ("1\n2\n1\n", ""),
+        ("1\n2\n2\n3\n", "-B 1"),
+        ("1 1:1\n2 1:-1\n2 2:1\n", "-w1 0"),
+        ("1 1:1\n2 1:-1\n3 2:1\n", "-w1 0 -B 1"),
+    ],
+)
+def test_degenerate_files_give_models_that_both_programs_read(fastsvm, solver, content, flags):
+    Path("data").write_text(content)
+    assert "gap" not in fastsvm(f"linear -s {solver} {flags} data model").err
+    fastsvm("predict test model output")
+    assert_allclose(read_output(OUTPUT)[0], liblinear_predict("test", MODEL)[0], atol=1e-14)
+    assert fastsvm(f"linear -s {solver} {flags} -v 2 data").out.startswith("Cross Validation")
+
+
+def test_a_large_index_costs_nothing_but_lines_of_the_model(fastsvm):
+    Path("wide").write_text("1 2147483647:1\n-1 1:1\n" * 2)
+    assert "above the limit of 268435456" in fastsvm("linear wide", 1).err
+    assert fastsvm("linear -v 2 wide").out == "Cross Validation Accuracy = 100%\n"
+    fastsvm("linear data model")
+    fastsvm("predict wide model output")
+    assert_array_equal(read_output(OUTPUT)[0][0], 5)
+
+
+@pytest.mark.parametrize(
+    ("line", "content", "status", "cause"),
+    [
+        ("linear -s 8 data", "", 2, "must be 0 to 7, 11 to 13"),
+        ("linear -c 0 data", "", 2, "-c/--cost: must be"),
+        ("linear -p -1 data", "", 2, "-p/--epsilon: must be"),
+        ("linear data data", "", 1, "would be overwritten"),
+        ("linear -c 1e60 data", "", 1, "C times the weights reaches"),
+        ("linear -s 0 -B 1e60 data", "", 1, "or -B, reaches"),
+        ("linear -w5 0 -w2 0 -w-1 0 data", "", 1, "zero for every row"),
+        ("linear --max-iter 1 data", "", 0, "ended with optimality gap"),
+        ("linear -s 0 --max-iter 1 -v 3 data", "", 0, "ended with optimality gap"),
+        ("linear -w9 2 data", "", 0, "-w9 is ignored"),
+        ("linear -s 11 -w5 2 data", "", 0, "regression ignores it"),
+        ("linear other", "1 1:1\n2.5 1:2\n", 1, "row 2 has 2.5. For regression use -s 11"),
+        ("linear other", "1 1:1\n2 0:2\n", 1, "row 2 has index 0"),
+        ("predict other model output", "1 1:1\n\n2\n2 0:2\n", 1, "row 3 has index 0"),
+        ("predict -b 1 test model output", "", 1, "train it with -s 0, 6 or 7"),
+        ("predict test data output", "", 1, "no keyword of a LIBSVM or LIBLINEAR model"),
+    ],
+)
+def test_a_mistake_gets_one_line(fastsvm, line, content, status, cause):
+    fastsvm("linear data model")
+    Path("other").write_text(content)
+    (message,) = fastsvm(line, status).err.splitlines()
+    assert cause in message
+
+
+def test_extreme_scores_give_probabilities_or_an_error(fastsvm):
+    MODEL.write_text("solver_type L2R_LR\nnr_class 3\nlabel 3 1 2\nnr_feature 1\nbias -1\nw\n9 2 2")
+    Path("other").write_text("nan 1:-1e6\n")
+    fastsvm("predict -b 1 other model output")
+    assert OUTPUT.read_text() == "labels 3 1 2\n1 0 0.5 0.5\n"
+    Path("other").write_text("1 1:1e308\n")
+    assert "row 1 overflows" in fastsvm("predict other model output", 1).err
+
+
+def test_the_commands_start_without_the_heavy_libraries():
+    program = f"""
+        import os
+        from fastsvm.cli import main
+        os.chdir({str(Path.cwd())!r})
+        assert main("scale -s ranges data".split()) == main("scale -r ranges test".split()) == 0
+        for solver in {SOLVERS}:
+            assert main(f"linear -s {{solver}} -B 1 data model".split()) == 0
+            assert main(f"predict -b {{solver == 0:d}} test model output".split()) == 0
+        assert main("linear -C data".split()) == 0
+        print(sorted({{"sklearn", "scipy.special", "scipy.optimize", "tqdm"}} & set(sys.modules)))
+    """
+    assert run_python(program).endswith("\n[]\n")
