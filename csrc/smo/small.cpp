@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "simd/ops.hpp"
+
 namespace fastsvm {
 
 // Beyond this many rows, float32 values of those that move cost less than float64 ones of all.
@@ -41,7 +43,7 @@ Report SmallSolver::evaluate(const Slopes& slopes, Sums sums) {
   for (Index s : rows_) {
     const double c = slopes.coefficient(s), *row = values_[s];
     if (c == 0) continue;
-    for (Index t = 0; t < length(rows_); ++t) sums.value[t] += c * row[t];
+    simd::ops().row64.add(row, nullptr, c, sums.value, length(rows_));
     support_.add(s, c);
     report.squared_norm += c * c;
   }

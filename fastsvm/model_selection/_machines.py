@@ -27,25 +27,25 @@ def class_totals(codes: Indices, weights: NDArray[Any], n_classes: int) -> Float
 
 
 def fit_classifiers(
-    model: Any, solver: Any, codes: Indices, weights: Floats, start: Floats | None
+    model: Any, solver: Any, codes: Indices, weights: Floats, start: Floats | None, pairs: Indices
 ) -> Fits:
-    """Solve every pair of classes in every fold. Each fold must have weight in every class."""
+    """Solve each fold's row of `pairs` of classes. Each fold must have weight in every class."""
     (count, n), k = codes.shape, int(codes.max()) + 1
     kept = weights > 0
     order = np.where(kept, codes, k).astype(np.int16).argsort(axis=1, kind="stable")
     class_sizes = class_totals(codes, kept, k).astype(np.int64)
     firsts = class_sizes.cumsum(axis=1) - class_sizes + n * np.arange(count)[:, None]
-    first, second = class_pairs(k)
-    sides = np.column_stack([first, second]).ravel()
-    sizes = class_sizes[:, sides].ravel()
+    first, second = (side[pairs] for side in class_pairs(k))
+    sides = np.arange(count)[:, None, None], np.dstack([first, second])
+    sizes = class_sizes[sides].ravel()
     edges = np.concatenate([[0], sizes.cumsum()])
-    places = np.arange(edges[-1]) + (firsts[:, sides].ravel() - edges[:-1]).repeat(sizes)
+    places = np.arange(edges[-1]) + (firsts[sides].ravel() - edges[:-1]).repeat(sizes)
     batch = PairBatch(
-        pairs=slice(0, count * len(first)),
+        pairs=slice(0, pairs.size),
         starts=edges[::2].copy(),
         rows=order.ravel()[places],
-        signs=np.tile([1.0, -1.0], count * len(first)).repeat(sizes),
-        outputs=np.tile(np.column_stack([second - 1, first]).ravel(), count).repeat(sizes),
+        signs=np.tile([1.0, -1.0], pairs.size).repeat(sizes),
+        outputs=np.dstack([second - 1, first]).repeat(sizes),
     )
     upper = np.take_along_axis(weights, order, axis=1).ravel()[places]
     guess = None if start is None else start[batch.outputs, batch.rows]

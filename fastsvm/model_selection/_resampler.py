@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,12 +19,12 @@ from fastsvm._estimator.inputs import check_arguments, check_reals, check_weight
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.measures import MeasuredSolver, ScaleGamma, measure, suits_dense
 from fastsvm._solvers.kernel.one_vs_one import orientation
-from fastsvm._solvers.kernel.pairs import one_vs_rest
+from fastsvm._solvers.kernel.pairs import class_pairs, one_vs_rest
 from fastsvm.model_selection._machines import Fits, class_totals, fit_classifiers, fit_regressors
 from fastsvm.svm import SVC, SVR, NuSVC, NuSVR
 
 # The entries of one batch. Trades some 100 bytes each against calls into the core.
-_BATCH_ENTRIES = 200_000
+_BATCH_ENTRIES = 100_000
 # A fold's decisions, or all folds' indices, may be this many.
 MOST_HELD = 20_000_000
 # Rough nanoseconds: scikit-learn's own work on a fold; a stored value, made and read; a feature's
@@ -152,9 +152,14 @@ class Resampler:
         return weights * np.take_along_axis(np.broadcast_to(factors, totals.shape), codes, axis=1)
 
     def _fit(
-        self, targets: NDArray[Any], weights: Floats, tests: list[Indices], start: Floats | None
+        self,
+        targets: NDArray[Any],
+        weights: Floats,
+        tests: list[Indices],
+        start: Floats | None,
+        pairs: Indices | None = None,
     ) -> tuple[Fits, Floats] | None:
-        """Take a row of targets and of weights for each fold; return the fits and decisions."""
+        """Return the fits and decisions, given each fold's targets, weights and perhaps pairs."""
         gammas = self._gammas(weights)
         bounds = self._with_class_weights(targets, weights) if self.classifies else weights
         if bounds is None or not (np.isfinite(gammas).all() and bounds.any(axis=1).all()):
@@ -164,7 +169,8 @@ class Resampler:
         if (solver := self._solver) is None:
             return None
         solver.gammas = gammas
-        fit = fit_classifiers if self.classifies else fit_regressors
+        pairs = np.tile(np.arange(self._pairs), (len(tests), 1)) if pairs is None else pairs
+        fit: Any = partial(fit_classifiers, pairs=pairs) if self.classifies else fit_regressors
         try:
             fits = fit(self.model, solver, targets, bounds, start)
         except (ValueError, OverflowError):  # The kernel overflows.
@@ -203,6 +209,26 @@ class Resampler:
             return table, {}
         return table, {row: decisions[[row]] for row in np.flatnonzero(~table.any(axis=0)).tolist()}
 
+    def _unbeaten(self, folds: list[Fold], start: Floats | None) -> dict[int, Floats]:
+        """Return votes for the left-out rows whose own class wins all of its pairs.
+
+        No other class can then get as many votes, so the other pairs need no fit, and read zero.
+        """
+        k, targets = self.n_classes, folds[0].targets
+        first, second = class_pairs(k)
+        found: dict[int, Floats] = {}
+        for at in range(0, len(folds), step := self.batch_size * k // 2):
+            batch = folds[at : at + step]
+            rows = np.array([fold.test for fold in batch])
+            signs = (first == targets[rows]) * 1.0 - (second == targets[rows])
+            pairs = signs.nonzero()[1].reshape(-1, k - 1)
+            weights = self._counts(batch) * self._weights
+            fitted = self._fit(np.tile(targets, (len(batch), 1)), weights, [*rows], start, pairs)
+            if fitted is not None:
+                won = (np.take_along_axis(signs, pairs, axis=1) * fitted[1] > 0).all(axis=1)
+                found.update(zip(rows[won, 0].tolist(), signs[won, None], strict=True))
+        return found
+
     @np.errstate(all="ignore")
     def answers(self, folds: list[Fold], method: str = "predict") -> list[NDArray[Any]] | None:
         """Return what each fold's model gives on its test rows, with classes as positions."""
@@ -215,6 +241,9 @@ class Resampler:
             and all((self._counts([f])[0] == (np.arange(n) != f.test[0])).all() for f in folds)
         ):
             start, known = self._whole_fit(folds[0].targets)
+            left = [fold for fold in folds if fold.test[0] not in known]
+            if left and method == "predict" and self.n_classes > 3:
+                known |= self._unbeaten(left, start)
         left, found = [fold for fold in folds if fold.test[0] not in known], []
         for batch in self._batches(left) if left else ():
             tests, targets = [f.test for f in batch], np.array([f.targets for f in batch])

@@ -8,6 +8,7 @@ from sklearn import model_selection as theirs
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import f1_score, make_scorer
+from support import blobs
 
 from fastsvm import SVC, SVR, LinearSVC, NuSVC, NuSVR
 from fastsvm import model_selection as ours
@@ -117,3 +118,21 @@ def test_failures_are_reported_as_scikit_learn_reports_them():
         ours.permutation_test_score(NuSVC(nu=0.9), X, Y > 0)
     with pytest.raises(ValueError, match="NaN"):
         ours.cross_val_predict(SVC(), X * np.nan, Y)
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(**TIGHT), SVC(break_ties=True, gamma=0.2, **TIGHT), NuSVC(nu=0.3, **TIGHT)]
+)
+def test_an_unbeaten_class_needs_only_its_own_pairs(model, monkeypatch):
+    rows, labels = blobs(60, k=6, sep=1.5)
+    fit, solved = _resampler.fit_classifiers, []
+
+    def count(*arguments, pairs):
+        solved.append(pairs.size)
+        return fit(*arguments, pairs=pairs)
+
+    monkeypatch.setattr(_resampler, "fit_classifiers", count)
+    found, expected = both("cross_val_predict", model, rows, labels, cv=theirs.LeaveOneOut())
+    assert_array_equal(found, expected)
+    assert 0.5 < np.mean(found == labels) < 1
+    assert sum(solved) < 0.8 * 60 * 15

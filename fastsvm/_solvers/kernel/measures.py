@@ -9,6 +9,7 @@ from fastsvm._core import solvers
 from fastsvm._solvers.kernel.frame import without_empty_columns
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.smo import Iterate, Outcomes, Problems, Settings, read_results
+from fastsvm._solvers.products import mirror
 
 # Above this density, dense products are the quicker ones.
 _DENSE = 0.05
@@ -18,6 +19,9 @@ _FAR_EXPONENT = 4096
 _FAR_RATIO = 1e6
 # The multiplications between two chances for Ctrl-C.
 _BAND_PRODUCTS = 4_000_000_000
+# After a product, BLAS's threads spin for 0.1 s on the cores that the solver then wants. One thread
+# of the core makes this many in less.
+_PRODUCTS_IN_CORE = 1_000_000_000
 
 
 def suits_dense(X: Matrix) -> bool:
@@ -26,7 +30,10 @@ def suits_dense(X: Matrix) -> bool:
 
 def _products(X: Matrix) -> Floats:
     n = X.shape[0]
-    out = np.empty((n, n))
+    out = np.zeros((n, n))
+    if isinstance(X, np.ndarray) and n * X.size <= _PRODUCTS_IN_CORE:
+        solvers.small_add_product(X, X.T, True, out)
+        return mirror(out)
     step = max(64, _BAND_PRODUCTS // (n * X.shape[1])) if isinstance(X, np.ndarray) else 512
     for first in range(0, n, step):
         band = slice(first, first + step)
