@@ -110,7 +110,7 @@ def run(options: Namespace) -> None:
     best = int(np.nanargmax(scores))  # Of equal cells, that of the smallest C and gamma.
     chosen = cells_of(grid)[best]
 
-    rates = -scores if options.svm_type in REGRESSOR_TYPES else 100 * scores
+    rates = abs(scores) if options.svm_type in REGRESSOR_TYPES else 100 * scores
     table = _table(spans, rates)
     if not options.quiet:
         print(table, end="")

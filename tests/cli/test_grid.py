@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from libsvm_tools import svm_grid
-from support import blobs
+from support import blobs, data_file
 
 from fastsvm.io import write_libsvm
 
@@ -89,6 +89,11 @@ def test_the_default_grid_is_grid_pys_and_ties_go_to_the_smallest_cell(fastsvm):
     assert set(Path().iterdir()) == before
 
 
+def test_a_perfect_regression_has_an_error_of_zero(fastsvm):
+    Path("data").write_text("3 1:1\n3 1:2\n3 1:3\n")
+    assert fastsvm("grid -q -s 3 -log2c null -log2g null data").out == "0\n"
+
+
 def test_only_the_last_model_gets_probabilities(fastsvm):
     plain = fastsvm(f"grid {SMALL} -q -s 4 data").out
     assert fastsvm(f"grid {SMALL} -q -s 4 -b 1 data model").out == plain
@@ -154,3 +159,13 @@ def test_a_mistake_takes_one_line_and_writes_nothing(fastsvm, flags, status, cau
     out, error = fastsvm(f"grid {flags}", status)
     assert error.startswith("fastsvm: error: ") and error.count("\n") == 1 and cause in error
     assert not out and set(Path().iterdir()) == before
+
+
+def test_the_practical_guides_recipe(fastsvm):
+    train, test = data_file("text/svmguide1"), data_file("text/svmguide1.t")
+    Path("train").write_text(fastsvm(f"scale -s range {train}").out)
+    Path("test").write_text(fastsvm(f"scale -r range {test}").out)
+    C, gamma, rate = fastsvm("grid -q train").out.split()
+    fastsvm(f"train -c {C} -g {gamma} train model")
+    right = re.findall(r"\((\d+)/4000\)", fastsvm("predict test model output").out)
+    assert float(rate) == pytest.approx(96.9893, abs=0.2) and abs(int(right[0]) - 3875) <= 5
