@@ -25,6 +25,7 @@ _NAMES = [
     "patch",
     "resampling",
     "parser",
+    "commands",
     "random_jobs",
     "full_size",
     "frontier",
