@@ -43,7 +43,10 @@ def _open(estimator: Any, X: Any, y: Any, options: dict[str, Any], rounds: int =
     if resampler is None or (groups is not None and np.shape(groups) != (resampler.n_rows,)):
         return None
     options["cv"] = cv = plain.check_cv(cv, y, classifier=resampler.classifies)
-    n, count = resampler.n_rows, cv.get_n_splits(X, y, groups)
+    try:
+        n, count = resampler.n_rows, int(cv.get_n_splits(X, y, groups))
+    except (TypeError, NotImplementedError):  # scikit-learn never asks a splitter for its count.
+        return None
     n_train = n - n // max(count, 2)
     return resampler if count * n <= MOST_HELD and resampler.pays(rounds * count, n_train) else None
 
@@ -177,10 +180,10 @@ def permutation_test_score(
         rounds, means = islice(draws, n_permutations + 1), []
         size = max(1, resampler.batch_size // max(1, options["cv"].get_n_splits(X, y, groups)))
         while batch := list(islice(rounds, size)):
-            shared = _shared_means(resampler, scorer, batch)
+            shared = _shared_means(scorer, batch)
             for k, (labels, _, splits) in enumerate(batch):
                 # One fold that needs a plain fit should not cost the whole batch its sharing.
-                own = [shared[k]] if shared else _shared_means(resampler, scorer, batch[k : k + 1])
+                own = [shared[k]] if shared else _shared_means(scorer, batch[k : k + 1])
                 fits = {"cv": splits, "scoring": scoring, "params": params, "n_jobs": n_jobs}
                 means += own or [
                     plain.cross_val_score(estimator, X, labels, error_score="raise", **fits).mean()
@@ -213,7 +216,7 @@ def _draws(
         order = shuffled(n, blocks, generator)
 
 
-def _shared_means(resampler: Resampler, scorer: Scoring, batch: list[_Round]) -> list[Any] | None:
+def _shared_means(scorer: Scoring, batch: list[_Round]) -> list[Any] | None:
     """Return each round's mean score, or None if plain fits must decide."""
     rounds = [folds_of(targets, splits) or [] for _, targets, splits in batch]
     if not all(rounds):

@@ -1,5 +1,7 @@
 """The resampling functions give what scikit-learn's give over the same estimator."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -100,6 +102,13 @@ def test_the_quick_stratified_splits_are_scikit_learn_s():
 def test_other_models_go_to_scikit_learn_with_their_splits_unread(model):
     found = ours.cross_val_score(model, X, Y, cv=theirs.KFold(3).split(X))
     assert_array_equal(found, theirs.cross_val_score(model, X, Y, cv=theirs.KFold(3)))
+
+
+@pytest.mark.parametrize("count", [lambda: 3, lambda *data: None])
+def test_a_splitter_need_not_count_its_splits(count):
+    cv = SimpleNamespace(split=theirs.KFold(3).split, get_n_splits=count)
+    expected = theirs.cross_val_score(SVC(), X, Y, cv=cv)
+    assert_array_equal(ours.cross_val_score(SVC(), X, Y, cv=cv), expected)
 
 
 @pytest.mark.parametrize("model", [SVC(max_iter=2), SVC(tol=1e-300)])
