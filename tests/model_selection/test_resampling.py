@@ -52,6 +52,17 @@ def test_held_out_values_are_those_of_plain_fits(case, cv, params):
     assert_allclose(*results, atol=1e-5)
 
 
+@pytest.mark.parametrize("kernel", ["sigmoid", "poly"])
+def test_a_held_out_label_cannot_steer_an_indefinite_fit(kernel):
+    rows, y = np.random.default_rng(2).normal(size=(24, 4)), np.arange(24) % 2
+    model = SVC(kernel=kernel, degree=2, gamma=1, coef0=-1, C=100, **TIGHT)
+    options = {"cv": theirs.LeaveOneOut(), "method": "decision_function"}
+    found = ours.cross_val_predict(model, rows, y, **options)
+    for row in range(6):
+        flipped = y ^ (np.arange(24) == row)
+        assert_allclose(ours.cross_val_predict(model, rows, flipped, **options)[row], found[row])
+
+
 @pytest.mark.parametrize("case", [case for case in CASES if "svr" not in case])
 def test_labels_are_those_of_plain_fits(case):
     assert_array_equal(*both("cross_val_predict", *CASES[case]), strict=True)
