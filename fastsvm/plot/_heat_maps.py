@@ -76,10 +76,10 @@ def search(model: Any, ax: Axes | None = None) -> Axes:
             f"search needs cv_results_ with param_C and mean_test_score, as SVCCV has; the given "
             f"{type(model).__name__} has none."
         )
-    chosen = {name: tried[name][model.best_index_] for name in ("C", *_ACROSS) if name in tried}
-    chosen |= {name: own for name in chosen if np.isscalar(own := getattr(model, f"{name}_", None))}
     varied = [name for name in _ACROSS if len(set(tried.get(name, ()))) > 1]
-    across = next((name for name in (*varied, *_ACROSS) if name in tried), "")
+    chosen = {name: tried[name][model.best_index_] for name in ("C", *varied)}
+    chosen |= {name: own for name in chosen if np.isscalar(own := getattr(model, f"{name}_", None))}
+    across = varied[0] if varied else ""
     tried.setdefault(across, [None] * len(tried["C"]))
     rows, columns = _in_order(tried["C"]), _in_order(tried[across])
     cells = [*map(rows.index, tried["C"])], [*map(columns.index, tried[across])]
@@ -92,8 +92,8 @@ def search(model: Any, ax: Axes | None = None) -> Axes:
     floor = floor if floor < most else least
     image = ax.imshow(scores, cmap="cividis", vmin=floor, origin="lower", aspect="auto")
     below = "min" if floor > least else "neither"
-    ax.figure.colorbar(image, ax=ax, label="mean cross-validated score", extend=below)
-    _write_cells(ax, image, scores, "{:.3f}" if max(-least, most) < 10 else "{:.3g}")
+    ax.figure.colorbar(image, ax=ax, label="mean cross-validated score", format="%g", extend=below)
+    _write_cells(ax, image, scores, "{:.3f}" if 0.1 <= max(-least, most) < 10 else "{:.3g}")
     _label_cells(ax, [*map(_short, columns)] if across else [], [*map(_short, rows)])
     corner = columns.index(chosen.get(across)) - 0.5, rows.index(chosen["C"]) - 0.5
     ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="black", linewidth=3, clip_on=False))
@@ -112,7 +112,9 @@ def _in_order(values: list[Any]) -> list[Any]:
 def _short(value: Any) -> str:
     if value is None:
         return "unused"
-    return value if isinstance(value, str) else f"{value:.3g}"
+    if isinstance(value, str):
+        return value
+    return f"{value:.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
 
 
 def _cell_size(ax: Axes) -> tuple[float, float]:

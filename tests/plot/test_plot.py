@@ -129,6 +129,17 @@ def test_search_without_gamma_is_one_column():
     assert plot.search(grid).images[0].get_array().shape == (2, 1)
 
 
+def test_search_writes_small_scores_and_only_what_was_searched():
+    X, y = blobs(sep=1)
+    options = {"kernel": "linear", "epsilons": [0], "scoring": "neg_mean_squared_error"}
+    model = SVRCV(Cs=[1, 1024], **options).fit(X / 1e3, y / 1e3)
+    ax = plot.search(model)
+    written = [float(text.get_text()) for text in ax.texts]
+    assert written == pytest.approx(model.cv_results_["mean_test_score"], rel=5e-3)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["1", "1024"]
+    assert (ax.get_title(), ax.get_xlabel()) == (f"chosen: C = {model.C_:g}", "")
+
+
 def test_search_finds_the_grid_in_a_pipeline_and_over_one():
     X, y = blobs(sep=1)
     inside = make_pipeline(StandardScaler(), SVCCV(Cs=[1, 10], gammas=[0.1, 1, 3])).fit(X, y)
