@@ -234,11 +234,8 @@ class Resampler:
         """Return what each fold's model gives on its test rows, with classes as positions."""
         start, n = None, self.n_rows
         known: dict[int, Floats] = {}
-        # Among several stationary points, a start that has seen the held-out row would choose.
-        kind = KernelFunction(self.model.kernel).kind
-        convex = kind.definite and (self.model.coef0 >= 0 or "coef0" not in kind.arguments)
         if (
-            convex
+            KernelFunction(self.model.kernel, coef0=self.model.coef0).definite
             and len(folds) > 2
             and n * self._pairs <= MOST_HELD
             and all(f.targets is folds[0].targets and len(f.test) == 1 for f in folds)

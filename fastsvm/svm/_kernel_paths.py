@@ -80,7 +80,8 @@ class _KernelPaths:
     ) -> Iterator[Visit]:
         """The first fold's first solution seeds the others, unless they reuse their kernel values.
 
-        Then it would come a whole leg late, and they need its rows of the kernel anyway.
+        Then it would come a whole leg late, and they need its rows of the kernel anyway. With an
+        indefinite kernel it would let their held-out rows choose their solutions.
         """
         model = copy.copy(model)
         try:
@@ -88,10 +89,11 @@ class _KernelPaths:
                 return
             units, store = self._programmes(model, solver, f, folds[f])
             path = FoldPath(solver, units, np.sort(self.grid["C"]))
-            if seeded := f > 0 and not path.reuses_values:
+            seeds = solver.function.definite and not path.reuses_values
+            if seeded := f > 0 and seeds:
                 wait_for([seed], solver.control)  # The first fold may be cancelled unstarted.
             steps = path.steps(seed.result() if seeded else None)
-            if f == 0 and not path.reuses_values:
+            if f == 0 and seeds:
                 first = next(steps)
                 seed.set_result(path.seed_from(first))
                 steps = itertools.chain([first], steps)

@@ -54,5 +54,10 @@ class KernelFunction(NamedTuple):
         return KERNELS[self.name]
 
     @property
+    def definite(self) -> bool:
+        """If not, there are several stationary points, and a fit's start chooses among them."""
+        return self.kind.definite and (self.coef0 >= 0 or "coef0" not in self.kind.arguments)
+
+    @property
     def compiled(self) -> bool:
         return KERNELS[self.name].code is not None

@@ -80,3 +80,11 @@ def test_a_bad_argument_is_named(bad):
 @parametrize_with_checks([SVRCV(Cs=[0.5, 8], gammas=["scale"], cv=2, tol=1e-10)])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kernel", ["sigmoid", "poly"])
+def test_no_fold_of_an_indefinite_kernel_starts_from_another_s_rows(kernel):
+    arguments = {"kernel": kernel, "degree": 2, "coef0": -1, "tol": 1e-8}
+    ours = SVRCV(Cs=[100], gammas=[1], **arguments).fit(*wave())
+    grid = GridSearchCV(SVR(gamma=1, **arguments), {"C": [100]}).fit(*wave())
+    assert ours.best_score_ == pytest.approx(grid.best_score_)
