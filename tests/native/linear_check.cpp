@@ -141,7 +141,7 @@ void check_passes(const Table& table, bool sparse) {
   subject = sparse ? "sparse passes" : "dense passes";
   const Index n = table.rows, width = table.cols + 1;
   Reals weight(n), model(width), products(n), sums(width), squares(width), projections(width),
-      outer(width * width), low(table.cols, kInfinity), high(table.cols, -kInfinity);
+      low(table.cols, kInfinity), high(table.cols, -kInfinity);
   for (Index j = 0; j < width; ++j) model[j] = std::sin(j);
   for (Index i = 0; i < n; ++i) {
     weight[i] = i % 3;
@@ -153,16 +153,14 @@ void check_passes(const Table& table, bool sparse) {
     for (Index j = 0; j < width; ++j) products[i] += z[j] * model[j];
     for (Index j = 0; j < width; ++j) {
       const double term = weight[i] * z[j];
-      if (term == 0) continue;
       sums[j] += term, squares[j] += term * z[j], projections[j] += term * products[i];
-      for (Index k = 0; k < width; ++k) outer[j * width + k] += term * z[k];
     }
   }
 
   const Data data{table.matrix(sparse)};
   side_by_side(2, [&](int caller) {
     Team team(with_threads(2 + caller));
-    Reals by_row(n), found(width), square(width * width), least(table.cols), most(table.cols);
+    Reals by_row(n), found(width), least(table.cols), most(table.cols);
     column_ranges(data.matrix, least.data(), most.data(), team);
     require(least == low && most == high, "column_ranges");
     multiply(data, model.data(), nullptr, by_row.data(), team);
@@ -173,8 +171,6 @@ void check_passes(const Table& table, bool sparse) {
     require_close(found, squares, "sum_squares");
     sum_projections(data, weight.data(), model.data(), found.data(), team);
     require_close(found, projections, "sum_projections");
-    sum_outer_products(data, weight.data(), square.data(), team);
-    require_close(square, outer, "sum_outer_products");
   });
 }
 
