@@ -91,4 +91,17 @@ void append_decimal(std::string& text, double value) {
 #endif
 }
 
+void append_rounded(std::string& text, double value, int precision) {
+  char digits[32];
+#ifdef __cpp_lib_to_chars
+  const auto format = std::chars_format::general;
+  text.append(digits,
+              std::to_chars(digits, digits + sizeof digits, value, format, precision).ptr - digits);
+#else
+  platform::with_decimal_point(
+      [&] { std::snprintf(digits, sizeof digits, "%.*g", precision, value); });
+  text += digits;
+#endif
+}
+
 }  // namespace fastsvm::io

@@ -14,4 +14,7 @@ const char* read_decimal(const char* text, double& value);
 // Appends a short form of a finite value, which read_decimal turns into the same bits.
 void append_decimal(std::string& text, double value);
 
+// Appends a finite value as printf's %.*g does, for 1 to 17 digits.
+void append_rounded(std::string& text, double value, int precision);
+
 }  // namespace fastsvm::io

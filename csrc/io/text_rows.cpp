@@ -252,7 +252,11 @@ std::string format_rows(const Layout& layout, Index rows, const double* targets,
       char* end = std::to_chars(prefix + 1, prefix + 22, indices[k] + layout.first_index).ptr;
       *end++ = ':';
       text.append(prefix, end - prefix);
-      append_decimal(text, values[k]);
+      if (layout.rounded) {
+        append_rounded(text, values[k], 6);
+      } else {
+        append_decimal(text, values[k]);
+      }
     }
     text += '\n';
   }

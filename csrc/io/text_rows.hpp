@@ -20,13 +20,14 @@ enum class Labels {
   kFinite,  // Finite numbers.
   kUnused,  // Placeholders too: nan, NA and ?, which read as NaN, and inf.
   kListed,  // Any count of finite numbers, parted by commas. In `targets` a NaN ends each list.
-  kTable,  // Finite numbers, with no entries after them. `row_ends` gets the rows' line numbers.
+  kTable,   // Finite numbers, with no entries after them. `row_ends` gets the rows' line numbers.
 };
 
 struct Layout {
   Index targets = 1;      // Numbers before a row's entries.
   Index first_index = 1;  // The index that stands for column 0.
   Labels labels = Labels::kFinite;
+  bool rounded = false;  // Whether entries are written to six digits, as svm-scale writes them.
 };
 
 // Parses a file block by block. Each row comes out sorted by column and without zeros.

@@ -17,4 +17,5 @@ def format_lines(
     indices: NDArray[np.int64],
     values: NDArray[np.float64],
     first_index: int,
+    rounded: bool,
 ) -> bytes: ...

@@ -16,6 +16,7 @@ cdef extern from "io/text_rows.hpp" namespace "fastsvm::io" nogil:
     cdef cppclass Layout:
         int64_t targets, first_index
         Labels labels
+        bint rounded
 
     cdef cppclass RowParser:
         vector[double] targets, values
@@ -76,6 +77,7 @@ def format_lines(
     const int64_t[::1] indices not None,
     const double[::1] values not None,
     int64_t first_index,
+    bint rounded,
 ):
     """Return the lines of a sound CSR matrix, each led by its row of `targets`."""
     cdef int64_t rows = targets.shape[0]
@@ -83,6 +85,7 @@ def format_lines(
         raise ValueError("The targets and the matrix's arrays differ in length.")
     cdef Layout layout
     layout.targets, layout.first_index = targets.shape[1], first_index
+    layout.rounded = rounded
     cdef const int64_t* columns = &indices[0] if indptr[rows] else NULL
     cdef const double* numbers = &values[0] if indptr[rows] else NULL
     cdef string text

@@ -9,10 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._common.arguments import real
-from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, row_blocks
-from fastsvm.cli._inputs import check_output, read_rows
+from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, row_blocks, widened
+from fastsvm.cli._inputs import EVERY_INDEX, check_output, read_rows
 from fastsvm.cli._options import Option, Parser, UsageError, number
 from fastsvm.io._text.ranges import Ranges, Scaling
+from fastsvm.io._text.rows import entry_texts
 
 _LIMIT = number(real())
 _OPTIONS: list[Option] = [
@@ -140,6 +141,7 @@ def _scaled_blocks(X: Matrix, scaling: Scaling) -> Iterator[tuple[slice, Matrix]
 
 
 def _lines(y: Floats, X: Matrix, indices: Indices) -> str:
-    template = "".join("%.17g " + "%d:%g " * n + "\n" for n in np.diff(X.indptr).tolist())
-    entries = np.column_stack([indices[X.indices], X.data]).ravel()
-    return template % tuple(np.insert(entries, 2 * X.indptr[:-1], y).tolist())
+    entries = entry_texts(
+        widened(X, indices, indices.max(initial=0) + 1), EVERY_INDEX, rounded=True
+    )
+    return b"".join(b"%.17g%b \n" % row for row in zip(y.tolist(), entries, strict=True)).decode()

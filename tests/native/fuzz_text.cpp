@@ -1,6 +1,7 @@
 // A libFuzzer target for the LIBSVM text parser. Any input must be refused in printable words, or
 // give sound rows that survive being written and read again. Numbers must read as strtod's do.
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <stdexcept>
 
@@ -23,6 +24,12 @@ void check_number(const char* text) {
   if (!end) return;
   const double expected = std::strtod(std::string(text, end).c_str(), nullptr);
   require(std::memcmp(&found, &expected, sizeof found) == 0, "a number is rounded correctly");
+  if (!std::isfinite(found)) return;
+  char printed[32];
+  std::snprintf(printed, sizeof printed, "%g", found);
+  std::string rounded;
+  io::append_rounded(rounded, found, 6);
+  require(rounded == printed, "six digits are printf's");
 }
 
 void check_rows(const std::string& text, const io::Layout& layout, Index columns) {

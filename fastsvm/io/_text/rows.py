@@ -104,8 +104,7 @@ def write_rows(
         block.eliminate_zeros()
         block, leads = with_zeros(block) if keep_zeros else block, targets[rows]
         if isinstance(leads, list):
-            entries = _lines(np.empty((len(leads), 0)), block, columns).splitlines()
-            pairs = zip(_lists(leads), entries, strict=True)
+            pairs = zip(_lists(leads), entry_texts(block, columns), strict=True)
             # A row with neither would be a blank line, which is no row.
             text = b"".join((labels + rest or zero) + b"\n" for labels, rest in pairs)
         else:
@@ -128,10 +127,15 @@ def blocks(X: Matrix, full: bool = False) -> Iterator[slice]:
     return (slice(*pair) for pair in pairwise(np.unique([0, *cuts, n_rows]).tolist()))
 
 
-def _lines(targets: Floats, X: Matrix, columns: Columns) -> bytes:
+def entry_texts(X: Matrix, columns: Columns, rounded: bool = False) -> list[bytes]:
+    """Return each row's stored entries, each after a space: exact, or to six digits."""
+    return _lines(np.empty((X.shape[0], 0)), X, columns, rounded).splitlines()
+
+
+def _lines(targets: Floats, X: Matrix, columns: Columns, rounded: bool = False) -> bytes:
     structure = X.indptr.astype(np.int64), X.indices.astype(np.int64)
     targets = np.ascontiguousarray(targets, np.float64)
-    return format_lines(targets, *structure, X.data, columns.first_index)
+    return format_lines(targets, *structure, X.data, columns.first_index, rounded)
 
 
 def _lists(labels: list[Floats]) -> Iterator[bytes]:
