@@ -11,23 +11,26 @@ namespace {
 constexpr Index kTaskWork = 1 << 17;
 // The entries visited between two looks at the monitor.
 constexpr Index kCheckWork = 1 << 22;
-// A sum of up to kSmallSum values is split into as many as kParts parts, which balances the
-// threads. A larger one has a part for each thread, which saves memory.
-constexpr Index kSmallSum = 1 << 12;
+// A sum is split into at most this many parts, which balances the threads.
 constexpr Index kParts = 32;
+// Each part's sums must be cleared and added, so it visits at least this many entries for each of
+// them. Halving a sum gains the most, and may cost more.
+constexpr Index kWorkPerSum = 32, kWorkPerSumOfHalf = 2;
 // How many rows of non-zero weight ahead to prefetch.
 constexpr Index kLookAhead = 6;
 // The cost of one row of a pass that reads no features, counted in entries.
 constexpr Index kScalarWork = 8;
 
-// A split of the rows into parts, each with `width` sums of its own. It does not depend on which
-// threads turn up.
+// A split of the rows into parts, each with `width` sums of its own. It does not depend on the
+// number of threads.
 class Parts {
  public:
   Parts(Index rows, Index work_per_row, Index width, Team& team)
       : rows_(rows), width_(width), stride_(round_up(width, 16)), team_(team) {
-    const Index most = std::max<Index>(width <= kSmallSum ? kParts : 1, team.threads());
-    count_ = std::clamp<Index>(rows * work_per_row / std::max(kTaskWork, 2 * width), 1, most);
+    const auto parts = [&](Index per_sum, Index most) {
+      return std::clamp<Index>(rows * work_per_row / std::max(kTaskWork, per_sum * width), 1, most);
+    };
+    count_ = std::max(parts(kWorkPerSum, kParts), parts(kWorkPerSumOfHalf, 2));
     piece_ = ceil_div(kCheckWork, work_per_row);
     sums_.reserve(count_ * stride_);
   }
