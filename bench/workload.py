@@ -23,6 +23,7 @@ LIBRARIES = {
 }
 _PEER_MODULES = {
     "LogisticRegression": "linear_model",
+    "LogisticRegressionCV": "linear_model",
     "RidgeClassifier": "linear_model",
     "LinearDiscriminantAnalysis": "discriminant_analysis",
     "QuadraticDiscriminantAnalysis": "discriminant_analysis",

@@ -14,8 +14,23 @@ if TYPE_CHECKING:
         QuadraticDiscriminantAnalysis,
     )
     from fastsvm.interop import from_sklearn, patch_sklearn, to_sklearn, unpatch_sklearn
-    from fastsvm.linear_model import LeastSquaresClassifier, LogisticRegression
-    from fastsvm.svm import SVC, SVCCV, SVR, SVRCV, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+    from fastsvm.linear_model import (
+        LeastSquaresClassifier,
+        LogisticRegression,
+        LogisticRegressionCV,
+    )
+    from fastsvm.svm import (
+        SVC,
+        SVCCV,
+        SVR,
+        SVRCV,
+        LinearSVC,
+        LinearSVCCV,
+        LinearSVR,
+        NuSVC,
+        NuSVR,
+        OneClassSVM,
+    )
 else:
     __getattr__, __dir__ = _lazy_names(
         __name__,
@@ -23,8 +38,8 @@ else:
             "_estimator.config": "show_config",
             "discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
             "interop": "from_sklearn patch_sklearn to_sklearn unpatch_sklearn",
-            "linear_model": "LeastSquaresClassifier LogisticRegression",
-            "svm": "SVC SVCCV SVR SVRCV LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
+            "linear_model": "LeastSquaresClassifier LogisticRegression LogisticRegressionCV",
+            "svm": "SVC SVCCV SVR SVRCV LinearSVC LinearSVCCV LinearSVR NuSVC NuSVR OneClassSVM",
         },
     )
 
@@ -36,8 +51,10 @@ __all__ = [
     "LeastSquaresClassifier",
     "LinearDiscriminantAnalysis",
     "LinearSVC",
+    "LinearSVCCV",
     "LinearSVR",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

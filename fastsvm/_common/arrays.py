@@ -113,6 +113,9 @@ class Labels:
     class_weight: Floats  # One factor a class.
     weights: Floats  # Sample weight times class weight.
 
+    def take(self, rows: Indices) -> "Labels":
+        return Labels(self.classes, self.codes[rows], self.class_weight, self.weights[rows])
+
 
 def project(X: Matrix, coef: Any) -> Floats:
     """Return ``X @ coef.T`` as a float64 array, for dense or sparse operands."""

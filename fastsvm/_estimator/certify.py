@@ -45,8 +45,12 @@ def certify(
 
 
 def warn_unconverged(message: str) -> None:
-    """Issue a ConvergenceWarning at the first line outside this package."""
+    warn_caller(message, ConvergenceWarning)
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning at the first line outside this package."""
     package, frame, level = str(Path(__file__).parents[1]) + os.sep, inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -105,13 +105,13 @@ def wait_for(futures: Collection[Future[Any]], control: Control) -> None:
             future.result()
 
 
-def _takes_weights(scorer: Callable[..., Any]) -> bool:
+def takes_weights(scorer: Callable[..., Any]) -> bool:
     """Read from its request or its signature whether a scorer can be given `sample_weight`."""
     if isinstance(scorer, type(get_scorer("accuracy"))):
         if get_routing_for_object(scorer).score.requests.get("sample_weight") is False:
             return False
         # What `make_scorer` returns accepts them always, and hands them to the metric it holds.
-        return all(map(_takes_weights, filter(callable, vars(scorer).values())))
+        return all(map(takes_weights, filter(callable, vars(scorer).values())))
     try:
         inspect.signature(scorer).bind_partial(sample_weight=None)
     except (TypeError, ValueError):  # It has no such argument, or no signature.
@@ -138,7 +138,7 @@ class Search:
             *np.full((4, len(self._order), len(self._settings), len(folds)), np.nan)
         )
         self._weighted = bool(np.any(family.weights != 1))
-        self._passes_weights = self._weighted and scorer is not None and _takes_weights(scorer)
+        self._passes_weights = self._weighted and scorer is not None and takes_weights(scorer)
         self._scoring = threading.Lock()  # A user's scorer need not be safe across threads.
 
     def run(self, whole: Control, n_jobs: int | None, seconds: float) -> Cells:

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from fastsvm._common.arguments import COMMON_RULES, Rule
 from fastsvm._common.arrays import Floats, Indices, Labels, Matrix, canonical, check_structure
+from fastsvm._estimator.certify import warn_caller
 from fastsvm._estimator.plain import plain_rows, plain_vector
 from fastsvm._estimator.validation import own_class
 
@@ -166,10 +166,9 @@ def encode_labels(
     factors *= weighty
     if keep_pair and kept.sum() == 2 and np.count_nonzero(factors) == 1:
         absent, present = seen[kept][np.argsort(factors[kept])].tolist()
-        message = (
+        warn_caller(
             f"Class {absent!r} has no weight, so the model predicts {present!r} for every row."
         )
-        warnings.warn(message, UserWarning, stacklevel=4)
     positions = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int64)
     return Labels(seen[kept], positions[codes], factors[kept], sample_weight * factors[codes])
 

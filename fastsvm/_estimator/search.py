@@ -1,8 +1,7 @@
 """The one search: its folds, its results, its choice and the fit on all rows."""
 
 import copy
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -20,7 +19,7 @@ from fastsvm._common import arguments as rules
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
 from fastsvm._estimator.base import Estimator, atomic
-from fastsvm._estimator.certify import controlled, warn_unconverged
+from fastsvm._estimator.certify import controlled, warn_caller, warn_unconverged
 from fastsvm._estimator.folds import Cells, Family, Fold, Search, cells_of
 from fastsvm._estimator.inputs import check_arguments
 
@@ -145,6 +144,9 @@ class SearchEstimator(Estimator):
         )
         return _with_own_generator(model)
 
+    def _scorer(self) -> Callable[..., float] | None:
+        return None if self.scoring is None else check_scoring(self._template(), self.scoring)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = self._template().__sklearn_tags__().input_tags
@@ -175,12 +177,11 @@ class SearchEstimator(Estimator):
             folds = [Fold.of(family.weights, split) for split in splits]
             if not folds:
                 raise ValueError(f"cv={self.cv!r} gives no splits.")
-            scorer = None if self.scoring is None else check_scoring(self._template(), self.scoring)
             seconds = _SEARCH_SHARE * control.seconds_left()
-            cells = Search(family, folds, scorer).run(control, self.n_jobs, seconds)
+            cells = Search(family, folds, self._scorer()).run(control, self.n_jobs, seconds)
             self.cv_results_, self.n_splits_ = _results(family.grid, cells), len(folds)
             self._choose([len(values) for values in family.grid.values()])
-            self._refit(X, y, sample_weight, control)
+            self._refit(X, y, sample_weight, family, control)
             control.advance()
         self._report(family.grid, cells)
         return self
@@ -194,11 +195,16 @@ class SearchEstimator(Estimator):
         self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
         self.__dict__.update({f"{name}_": value for name, value in self.best_params_.items()})
 
-    def _refit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
+    def _refit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, family: Any, control: Control
+    ) -> None:
         best = self._template().set_params(**self.best_params_)
         if self.warm_start and hasattr(self, "best_estimator_"):
             best = copy.copy(self.best_estimator_).set_params(**best.get_params(deep=False))
         best._fit(X, y, sample_weight, control)
+        self._adopt(best)
+
+    def _adopt(self, best: Any) -> None:
         self.best_estimator_ = best
         shared = ("classes_", "n_features_in_", "feature_names_in_", "n_iter_", "margin_")
         for name in (*shared, "objective_", "optimality_gap_", "converged_"):
@@ -221,17 +227,14 @@ class SearchEstimator(Estimator):
                 f"optimality gaps up to {cells.gaps.max():.3g}. Raise max_iter, or scale X."
             )
         if np.isnan(self.best_score_):
-            warnings.warn(
-                f"Every cell of {owner} scores NaN; it took the middle one.", stacklevel=4
-            )
+            warn_caller(f"Every cell of {owner} scores NaN; it took the middle one.")
             return
         means = cells.scores.mean(axis=2).reshape([len(values) for values in grid.values()])
         for name in best_at_edges(grid, means):
-            if name in _OPEN_ENDED and (best := self.best_params_[name]) > 0:
-                warnings.warn(
+            if name in _OPEN_ENDED and 0 < (best := self.best_params_[name]) < np.inf:
+                warn_caller(
                     f"The best {name}, {best:g}, is at the edge of the grid. Widen it with the "
-                    f"{name}s argument.",
-                    stacklevel=4,
+                    f"{name}s argument."
                 )
 
     def _best(self) -> Any:

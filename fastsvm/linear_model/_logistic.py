@@ -17,10 +17,10 @@ from fastsvm._estimator.certify import certify, controlled, warn_unconverged
 from fastsvm._estimator.inputs import check_arguments, check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier, SoftmaxMixin, SparseCoefMixin, warm_models
 from fastsvm._solvers.logistic.loss import Rows
-from fastsvm._solvers.logistic.problem import LocalRows, Options, Problem
+from fastsvm._solvers.logistic.problem import LocalRows, Options, Problem, Solution
 from fastsvm._solvers.logistic.solve import solve
 
-_RULES = {
+LOGISTIC_RULES = {
     "penalty": rule.one_of("l1", "l2", "elasticnet") | rule.RETIRED | rule.NONE,
     "C": rule.real(0, ends="(]") | rule.RETIRED,
     "alpha": rule.NONE | rule.NON_NEGATIVE,
@@ -147,16 +147,19 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         """Fit dense or sparse rows. A row of weight k counts as k copies."""
         self._check_arguments()
         with controlled(self) as control:
-            X, y = check_X_y(self, X, y)
-            weights = check_weights(sample_weight, len(y))
-            labels = encode_labels(y, weights, self.class_weight, keep_pair=True)
-            totals = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
-            rows = LocalRows(self._design(X), labels.codes, labels.weights)
-            self._fit_rows(rows, labels.classes, totals.astype(np.float64), control)
+            self._fit(X, y, sample_weight, control)
         return self
 
+    def _fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, control: Control) -> None:
+        X, y = check_X_y(self, X, y)
+        weights = check_weights(sample_weight, len(y))
+        labels = encode_labels(y, weights, self.class_weight, keep_pair=True)
+        totals = np.bincount(labels.codes.clip(0), labels.weights, len(labels.classes))
+        rows = LocalRows(self._design(X), labels.codes, labels.weights)
+        self._fit_rows(rows, labels.classes, totals.astype(np.float64), control)
+
     def _check_arguments(self) -> None:
-        check_arguments(self, _RULES)
+        check_arguments(self, LOGISTIC_RULES)
         if self.alpha not in (None, 1) and rule.given(self.C, 1) != 1:
             raise ValueError(
                 f"Give C or alpha (which is 1 / C), not both; got C={self.C!r} and "
@@ -201,18 +204,17 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         models[:, -1] /= self._constant()
         return models, np.zeros(n_scores)
 
-    def _fit_rows(
-        self, rows: LocalRows | Rows, classes: NDArray[Any], class_totals: Floats, control: Control
-    ) -> None:
-        """Fit rows that went through `_design`, given each class's total weight."""
-        if self.solver == "liblinear" and len(classes) > 2:
+    def _problem(self, class_totals: Floats) -> tuple[Problem, Options]:
+        """State the fit of rows that went through `_design`, given each class's total weight."""
+        count = len(class_totals)
+        if self.solver == "liblinear" and count > 2:
             raise ValueError(
-                f"solver='liblinear' names a two-class model, but y has {len(classes)} classes. "
+                f"solver='liblinear' names a two-class model, but y has {count} classes. "
                 "Leave solver at its default for a softmax, or use OneVsRestClassifier."
             )
-        if self.multi_class == ("ovr" if len(classes) > 2 else "multinomial"):
+        if self.multi_class == ("ovr" if count > 2 else "multinomial"):
             raise ValueError(
-                f"multi_class={self.multi_class!r} names another model for {len(classes)} classes. "
+                f"multi_class={self.multi_class!r} names another model for {count} classes. "
                 "Leave it out, and use OneVsRestClassifier for 'ovr'; with two classes and an L2 "
                 "penalty, twice the C gives the probabilities of 'multinomial'."
             )
@@ -221,17 +223,27 @@ class LogisticRegression(SoftmaxMixin, SparseCoefMixin, LinearClassifier):
         l2, l1 = self._penalties()
         extra = self._intercept_is_feature()
         # If one of two classes has no weight, the cold start with a free intercept is the model.
-        constant = len(classes) == 2 and not class_totals.all()
+        constant = count == 2 and not class_totals.all()
         free_intercept = constant or (bool(self.fit_intercept) and not extra)
         problem = Problem(self.n_features_in_ + extra, class_totals, l2, l1, free_intercept)
-        start, max_iter = (None, 0) if constant else (self._warm_solution(classes), self.max_iter)
-        options = Options(self.tol, max_iter, lbfgs=self.solver == "lbfgs")
-        found = solve(rows, problem, start, options, control)
+        return problem, Options(self.tol, 0 if constant else self.max_iter, self.solver == "lbfgs")
+
+    def _describe(self, classes: NDArray[Any], found: Solution) -> None:
+        """Set every attribute but the certificate's."""
+        extra = self._intercept_is_feature()
         self.classes_, self.solver_ = classes, found.method
         self.coef_ = found.coef[:, : self.n_features_in_]
         self.intercept_ = found.intercept + (found.coef[:, -1] * self._constant() if extra else 0)
         self.n_iter_ = np.array([found.n_iter], dtype=np.int32)
-        certify(self, found.objective / (l1 + l2 or 1.0), found.gap, found.status)
+
+    def _fit_rows(
+        self, rows: LocalRows | Rows, classes: NDArray[Any], class_totals: Floats, control: Control
+    ) -> None:
+        problem, options = self._problem(class_totals)
+        start = None if problem.is_one_sided else self._warm_solution(classes)
+        found = solve(rows, problem, start, options, control)
+        self._describe(classes, found)
+        certify(self, found.objective / (problem.l1 + problem.l2 or 1.0), found.gap, found.status)
         if found.separable:
             self.converged_ = False
             warn_unconverged(

@@ -3,6 +3,7 @@
 from fastsvm.svm._bounds import l1_min_c
 from fastsvm.svm._cv import SVCCV, SVRCV
 from fastsvm.svm._linear import LinearSVC, LinearSVR
+from fastsvm.svm._linear_cv import LinearSVCCV
 from fastsvm.svm._one_class import OneClassSVM
 from fastsvm.svm._svc import SVC, NuSVC
 from fastsvm.svm._svr import SVR, NuSVR
@@ -13,6 +14,7 @@ __all__ = [
     "SVR",
     "SVRCV",
     "LinearSVC",
+    "LinearSVCCV",
     "LinearSVR",
     "NuSVC",
     "NuSVR",

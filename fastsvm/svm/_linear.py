@@ -63,6 +63,7 @@ _RULES = {
     "penalize_intercept": BOOLEAN,
     "penalty": one_of("l1", "l2"),
 }
+CLASSIFIER_RULES = _RULES | {"loss": one_of("hinge", "squared_hinge")}
 
 _DOCS = {
     "solving": """\
@@ -231,27 +232,30 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
         self._check_arguments()
         with controlled(self) as control:
-            X, classes = check_X_y(self, X, y)
-            weights = check_weights(sample_weight, X.shape[0])
-            labels = encode_labels(classes, weights, self.class_weight, keep_pair=True)
-            problem = self._problem(labels, weights)
-            seed = seed_of(self.random_state)
-            used = UsedColumns(X, problem.n_models)
-            X = used.rows
-            solver = self._solver(X, seed, control)
-            solution = solver(problem, self._start(X, problem, used))
-            sigmoids, calibrated = None, True
-            if given(self.probability):
-                folds = weighted_folds(labels.codes, weights, seed)
-                scores, calibrated = held_out_scores(X, problem, solution, folds, solver, control)
-                sigmoids = fit_score_sigmoids(scores, labels.codes, weights)
-            self._store(labels.classes, solution, sigmoids, used)
+            self._fit(X, y, sample_weight, control)
+        return self
+
+    def _fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, control: Control) -> None:
+        X, classes = check_X_y(self, X, y)
+        weights = check_weights(sample_weight, X.shape[0])
+        labels = encode_labels(classes, weights, self.class_weight, keep_pair=True)
+        problem = self._problem(labels, weights)
+        used = UsedColumns(X, problem.n_models)
+        X = used.rows
+        seed = seed_of(self.random_state)
+        solver = self._solver(X, seed, control)
+        solution = solver(problem, self._start(X, problem, used))
+        sigmoids, calibrated = None, True
+        if given(self.probability):
+            folds = weighted_folds(labels.codes, weights, seed)
+            scores, calibrated = held_out_scores(X, problem, solution, folds, solver, control)
+            sigmoids = fit_score_sigmoids(scores, labels.codes, weights)
+        self._store(labels.classes, solution, sigmoids, used)
         if self.converged_ and not calibrated:
             warn_unconverged(
                 "LinearSVC did not converge on the folds of probability=True, so its "
                 "probabilities may be overconfident. Raise max_iter or max_time."
             )
-        return self
 
     def _store(
         self,
@@ -260,6 +264,13 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         sigmoids: Floats | None = None,
         used: UsedColumns | None = None,
     ) -> None:
+        self._describe(classes, solution, sigmoids, used)
+        certify(self, solution.objective, solution.gap, solution.status)
+
+    def _describe(
+        self, classes: Any, solution: Solution, sigmoids: Floats | None, used: UsedColumns | None
+    ) -> None:
+        """Set every attribute but the certificate's."""
         self.classes_ = classes
         self.probA_, self.probB_ = np.empty((2, 0)) if sigmoids is None else sigmoids
         self._keep(solution, used)
@@ -268,7 +279,6 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         if len(norms) != len(solution.gap):
             norms = np.zeros(1)
         self.margin_ = 1 / np.where(norms > 0, norms, np.nan)
-        certify(self, solution.objective, solution.gap, solution.status)
 
     def slack(self, X: Any, y: ArrayLike) -> Floats:
         """Return ξ = max(0, 1 − y·f(x)): how far each row falls short of its margin.
@@ -301,7 +311,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, _LinearSVM):
         return np.exp(self.predict_log_proba(X))
 
     def _check_arguments(self) -> None:
-        check_arguments(self, _RULES | {"loss": one_of("hinge", "squared_hinge")})
+        check_arguments(self, CLASSIFIER_RULES)
         if self.multi_class == "crammer_singer":
             if self._scaling() == FREE:
                 raise ValueError(

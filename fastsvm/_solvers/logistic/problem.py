@@ -30,6 +30,11 @@ class Problem:
         return len(self.class_totals) if len(self.class_totals) > 2 else 1
 
     @property
+    def is_one_sided(self) -> bool:
+        """Whether one of two classes has no weight."""
+        return len(self.class_totals) == 2 and not self.class_totals.all()
+
+    @property
     def total(self) -> float:
         return float(self.class_totals.sum())
 

@@ -1,0 +1,48 @@
+"""What the searches over linear classifiers share."""
+
+import copy
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fastsvm._common.arrays import Floats
+from fastsvm._estimator.base import Classifier
+from fastsvm._estimator.inputs import check_weights, check_X_y
+from fastsvm._estimator.linear import SparseCoefMixin
+from fastsvm._estimator.search import SearchEstimator
+
+
+def _of_the_best(name: str) -> Any:
+    """Return an attribute that lives in ``best_estimator_``, so that setting it has an effect."""
+
+    def change(search: SearchEstimator, value: Any) -> None:
+        search.best_estimator_ = copy.copy(search._best())
+        setattr(search.best_estimator_, name, value)
+
+    return property(
+        lambda search: getattr(search._best(), name), change, doc="That of ``best_estimator_``."
+    )
+
+
+class LinearSearch(Classifier, SparseCoefMixin, SearchEstimator):
+    """A search that reads like the linear classifier it chose."""
+
+    coef_ = _of_the_best("coef_")
+    intercept_ = _of_the_best("intercept_")
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the scores of ``best_estimator_``."""
+        return self._best().decision_function(X)
+
+
+class LinearFamily:
+    """The checked data of a `Family`, and the plain model that each fold copies."""
+
+    at_once = 2  # The folds of a setting share nothing.
+
+    def __init__(self, template: Any, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
+        template._check_arguments()
+        self.X, self.y = check_X_y(template, X, y)
+        vars(template).pop("feature_names_in_", None)  # The folds are plain arrays.
+        self.weights = check_weights(sample_weight, len(self.y))
+        self._template = template
