@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._estimator.base import Estimator
@@ -50,7 +51,8 @@ def from_sklearn(model: Any) -> Any:
     Parameters
     ----------
     model : estimator
-        One that has a namesake, or a pipeline, search or ensemble that holds some.
+        One that has a namesake, or a pipeline, search or ensemble that holds some. A fitted
+        ``LogisticRegressionCV`` becomes the ``LogisticRegression`` that it chose.
 
     Raises
     ------
@@ -66,11 +68,22 @@ def from_sklearn(model: Any) -> Any:
     """
     pairs = {pair.theirs: pair for pair in NAMESAKES}
 
+    def wanted(part: Any) -> bool:
+        return type(part) in pairs or (type(part) is LogisticRegressionCV and "C_" in vars(part))
+
     def inward(part: Any) -> Any:
+        part = part if type(part) in pairs else _chosen_by(part)
         pair = pairs[type(part)]
         return _translated(part, pair.theirs, pair.ours, pair.inward)
 
-    return _replaced(model, lambda part: type(part) in pairs, inward, "scikit-learn")
+    return _replaced(model, wanted, inward, "scikit-learn")
+
+
+def _chosen_by(search: Any) -> Any:
+    best = LogisticRegression(**common_arguments(search, LogisticRegressionCV, LogisticRegression))
+    best.C, best.l1_ratio = (float(np.ravel(v)[0] or 0) for v in (search.C_, search.l1_ratio_))
+    vars(best).update(held(search, "classes_ coef_ intercept_ n_features_in_ feature_names_in_"))
+    return best
 
 
 def _outward(model: Any) -> Any:

@@ -14,7 +14,14 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import blobs
 
-from fastsvm import LinearSVC, LinearSVCCV, LogisticRegression, LogisticRegressionCV, to_sklearn
+from fastsvm import (
+    LinearSVC,
+    LinearSVCCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    from_sklearn,
+    to_sklearn,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best C")
 
@@ -142,6 +149,16 @@ def test_it_converts_as_its_best_model(Search):
     X, y = data()
     model = Search(Cs=3).fit(X, y)
     assert_allclose(to_sklearn(model).decision_function(X), model.decision_function(X), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("k", [2, 3])
+def test_its_namesake_converts_as_the_model_that_it_chose(k):
+    X, y = data(k)
+    theirs = sklearn.linear_model.LogisticRegressionCV(Cs=3).fit(X, y)
+    ours = from_sklearn(theirs)
+    assert (type(ours), ours.C) == (LogisticRegression, np.ravel(theirs.C_)[0])
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)
 
 
 @both
