@@ -50,9 +50,7 @@ std::string quoted(const char* p) {
 
 [[noreturn]] void refuse_number(const std::string& subject, const char* field) {
   std::string hint;
-  if (field_has(field, '\0')) {
-    hint = "; the file must be ASCII or UTF-8 text, or be named .gz, .bz2 or .xz if compressed";
-  } else if (field_has(field, ',') || field_has(field, ';')) {
+  if (field_has(field, ',') || field_has(field, ';')) {
     hint =
         "; separate fields with spaces, use a decimal point, and give one label a row unless "
         "multilabel=True";

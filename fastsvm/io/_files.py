@@ -82,6 +82,13 @@ def reading_text(path: File) -> Iterator[IO[str]]:
             if getattr(error, "errno", None) or isinstance(error, io.UnsupportedOperation):
                 raise  # Not the content's fault.
             raise ValueError(f"{name_of(path)}: cannot be decompressed: {error}") from error
+        except ValueError as error:
+            if r"\x00" not in str(error):  # Every parser quotes the bad field, with escapes.
+                raise
+            raise ValueError(
+                f"{error} The file must be ASCII or UTF-8 text, or be named .gz, .bz2 or .xz if "
+                "compressed."
+            ) from None
 
 
 def _is_stream(path: FilePath) -> bool:

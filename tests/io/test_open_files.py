@@ -3,6 +3,7 @@
 import gzip
 import io
 import tempfile
+from functools import partial
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,6 +11,7 @@ from support import blobs
 
 import fastsvm.io
 from fastsvm import SVC, LinearSVC
+from fastsvm.io._text.ranges import Ranges
 
 X, y = blobs()
 # For each format: how to write it, and how to read some numbers from it.
@@ -78,6 +80,22 @@ def test_errors_name_the_file_or_the_mistake(tmp_path, write, read):
     for use in (write, read):
         with pytest.raises(TypeError, match="a path or an open file; got NoneType"):
             use(None)
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (fastsvm.io.read_libsvm, "1 1:2\n"),
+        (partial(fastsvm.io.read_libsvm, multilabel=True), "1,2 1:2\n"),
+        (fastsvm.io.read_libsvm_model, "svm_type c_svc\n"),
+        (fastsvm.io.read_liblinear_model, "solver_type L2R_LR\n"),
+        (Ranges.read, "x\n-1 1\n"),
+    ],
+)
+def test_a_file_that_is_not_plain_text_is_told_so(read, text):
+    for content in (text.encode("utf-16"), gzip.compress(text.encode(), mtime=0)):
+        with pytest.raises(ValueError, match=r"^<BytesIO>, line 1: .* must be ASCII or UTF-8"):
+            read(io.BytesIO(content))
 
 
 def test_a_binary_format_refuses_a_text_file():

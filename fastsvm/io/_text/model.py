@@ -34,7 +34,8 @@ def read_libsvm_model(path: File, n_features: int | None = None, zero_based: boo
         Ready to predict. ``classes_`` is sorted, and tied votes follow the file's label order.
         The file has no record of training: ``C``, ``nu`` and ``epsilon`` are the defaults,
         ``support_`` counts the file's vectors, and there is no certificate. A classifier of one
-        class predicts that class.
+        class predicts that class. The probability data of a regression or one-class model is
+        dropped.
 
     Raises
     ------
