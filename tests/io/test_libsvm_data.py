@@ -14,7 +14,7 @@ from libsvm_tools import run_tool
 from mutation import mutants
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_svmlight_file
-from support import blobs, data_file
+from support import blobs, data_file, posix_only
 
 from fastsvm import SVC
 from fastsvm.io import read_libsvm, write_libsvm
@@ -265,6 +265,7 @@ def test_an_interrupted_write_leaves_the_old_file(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path] and path.read_bytes() == PLAIN
 
 
+@posix_only
 def test_writing_follows_links_and_keeps_permissions(path):
     path.touch(0o600)
     link = path.with_name("link")
@@ -274,6 +275,7 @@ def test_writing_follows_links_and_keeps_permissions(path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+@posix_only
 def test_a_pipe_is_written_to_and_read_from(path):
     os.mkfifo(path)
     writer = threading.Thread(target=write_libsvm, args=(ROWS, LABELS, path), daemon=True)
