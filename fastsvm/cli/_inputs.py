@@ -22,7 +22,8 @@ def read_rows(path: str, labels: rows.Labels = "finite") -> tuple[Matrix, Floats
 def check_output(path: str, *inputs: str) -> None:
     """Fail before the work, not after it."""
     check_writable(path)
-    if os.path.isfile(path) and any(os.path.samefile(path, source) for source in inputs):
+    present = filter(os.path.isfile, inputs)  # An absent input is its reader's to report.
+    if os.path.isfile(path) and any(os.path.samefile(path, source) for source in present):
         raise ValueError(f"{path} is an input, and would be overwritten; name another output.")
 
 
