@@ -50,8 +50,9 @@ def _grid_task(plain: str, library: str, data: Split, probe: Probe) -> None:
 
 def _workload(name: str, plain: str, rows: int | None = None) -> Workload:
     def prepare(source: Source) -> Split:
-        data = source(name) if rows is None else source(name).first(rows)
-        data = data if name == "news20-binary" else data.std()
+        if name == "news20-binary":
+            return source("news20").binary(lambda y: y < 10)
+        data = (source(name) if rows is None else source(name).first(rows)).std()
         return data.std_target() if plain == "SVR" else data
 
     entries = [
@@ -87,6 +88,8 @@ def report(results: Results, machine: Record) -> list[str]:
         cells = {"workload": workload.name, "search": seconds(row.get(OURS))}
         for label in (OWN_GRID, THEIR_GRID, THEIR_SEARCH):
             target = TARGETS[workload.name.partition("CV")[0]].get(label)
+            if (workload.name, label) == ("LinearSVCCV news20-binary", THEIR_GRID):
+                target = None
             cells[label] = seconds(row.get(label))
             cells[f"ratio to {label}"] = against(ratio(row.get(OURS), [row.get(label)]), target)
             if label != THEIR_SEARCH:

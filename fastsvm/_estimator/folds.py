@@ -191,7 +191,7 @@ class Search:
             return math.nan
         if self._scorer is None:
             if hasattr(model, "classes_"):
-                return float(np.average(model.predict(X) == y, weights=weights))
+                return float(weights[model.predict(X) == y].sum() / weights.sum())
             # R², without scikit-learn's checks, which can outlast a fit. A constant y is its case.
             spread = weights @ np.square(y - np.average(y, weights=weights))
             if np.ptp(y[weights > 0]) and spread:

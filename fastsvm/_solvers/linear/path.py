@@ -13,6 +13,8 @@ def carry_over(solution: Solution, problem: Problem, growth: float) -> None:
     The weights stay. The dual variables grow with C while it is small, and not at all once the
     rows are separated, so they take the multiple that is best for the new dual objective.
     """
+    if problem.loss.squared and solution.solver == "newton":
+        solution.duals = None  # On a squared loss it starts from the weights alone.
     if solution.duals is None:
         return
     weights = solution.models[:, :-1]
