@@ -35,10 +35,12 @@ stage_test() {
     scripts/windows_compiler.sh -shared -o "$WINDOWS_PYTHON/bcryptprimitives.dll" \
         -x c++ - <<<'extern "C" bool SystemFunction036(void*, unsigned);
         extern "C" int ProcessPrng(void* to, unsigned size) { return SystemFunction036(to, size); }'
+    # Dask spins until the clock repeats a reading, as that of Windows does for 1/64 s.
+    echo 'import time; time.time = lambda: time.time_ns() // 15625000 / 64' >"$site/sitecustomize.py"
     export WINEPREFIX=${WINEPREFIX:-$PWD/build/wine} WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
     export WINEPATH=$WINDOWS_PYTHON/Library/bin
     # Python under Wine needs its standard streams to be pipes.
-    true | env -u PYTHONPATH wine "$WINDOWS_PYTHON/python.exe" -m pytest -q \
+    true | env -u PYTHONPATH -u PYTHONDONTWRITEBYTECODE wine "$WINDOWS_PYTHON/python.exe" -m pytest -q \
         "${pytest_arguments[@]}" 2>&1 | cat
 }
 
