@@ -40,7 +40,7 @@ stage_test() {
     export WINEPREFIX=${WINEPREFIX:-$PWD/build/wine} WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
     export WINEPATH=$WINDOWS_PYTHON/Library/bin
     # Python under Wine needs its standard streams to be pipes.
-    true | env -u PYTHONPATH -u PYTHONDONTWRITEBYTECODE wine "$WINDOWS_PYTHON/python.exe" -m pytest -q \
+    true | env -u PYTHONPATH wine "$WINDOWS_PYTHON/python.exe" -m pytest -q \
         "${pytest_arguments[@]}" 2>&1 | cat
 }
 

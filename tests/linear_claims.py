@@ -19,6 +19,8 @@ NAMES = [
     "LeastSquaresClassifier",
     "LinearDiscriminantAnalysis",
     "QuadraticDiscriminantAnalysis",
+    "LinearSVCCV",
+    "LogisticRegressionCV",
 ]
 REFUSALS = "is not full rank|No feature varies|unbiased=True needs more"
 EPS = np.finfo(float).eps
@@ -26,6 +28,12 @@ EPS = np.finfo(float).eps
 
 def arguments(name, rng, data):
     k = len(np.unique(data.y))
+    if name.endswith("CV"):
+        chosen = arguments(name.removesuffix("CV"), rng, data)
+        if "l1_ratio" in chosen:
+            chosen["l1_ratios"] = [chosen.pop("l1_ratio")]
+        C, rows = chosen.pop("C"), np.arange(len(data.y))
+        return chosen | {"Cs": [C / 30, C, 4 * C][: pick(rng, 1, 3)], "cv": [(rows, rows[::2])]}
     if "Discriminant" in name:
         ridge = {"reg_param": pick(rng, 0, 0, 1e-6, 0.3)} if "Quadratic" in name else {}
         return ridge | {
@@ -275,6 +283,10 @@ _CHECKS = [_check_svm, _check_svm, _check_logistic, _check_least_squares, _check
 
 
 def check(model, data):
+    if best := getattr(model, "best_estimator_", None):
+        assert np.array_equal(model.predict(data.X), best.predict(data.X))
+        assert best.converged_ or not model.converged_
+        return check(best, data)
     _CHECKS[NAMES.index(type(model).__name__)](model, data)
     scores = getattr(model, "decision_function", model.predict)(data.X).reshape(len(data.X), -1)
     if hasattr(model, "coef_"):

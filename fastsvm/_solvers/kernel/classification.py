@@ -144,7 +144,7 @@ class Pairs(NamedTuple):
                 scores = held_out_decisions(solver, fits, folds[batch.rows])
                 weights = sample_weight[kept.rows[batch.rows]]
                 sigmoids.append(fit_sigmoids(scores, batch.signs > 0, weights, batch.starts))
-        ended.intercept[:] *= orientation(k)
+        ended.intercept[:] = orientation(k) * ended.intercept + 0.0  # The sum turns -0 into 0.
         calibration = np.concatenate([np.empty((2, 0)), *sigmoids], 1)
         return cls(gather(kept, table), ended, bounds, calibration, cause)
 

@@ -83,8 +83,6 @@ def test_an_address_space_cap_raises_memory_error_and_the_process_lives(dual):
         from support import blobs
 
         warnings.simplefilter("ignore")
-        # OpenBLAS hangs if it cannot map the buffer that its first factorisation asks for.
-        LinearSVC(dual=False).fit(*blobs())
         X, y = blobs(150_000, k=3, d=4)
         fit = lambda: LinearSVC(dual={dual}, n_jobs=2, max_iter=1).fit(X, y)
         for room in (0, 2, 4, 8, 12, 16, 24, 48):
