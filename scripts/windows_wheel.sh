@@ -35,8 +35,16 @@ stage_test() {
     scripts/windows_compiler.sh -shared -o "$WINDOWS_PYTHON/bcryptprimitives.dll" \
         -x c++ - <<<'extern "C" bool SystemFunction036(void*, unsigned);
         extern "C" int ProcessPrng(void* to, unsigned size) { return SystemFunction036(to, size); }'
-    # Dask spins until the clock repeats a reading, as that of Windows does for 1/64 s.
-    echo 'import time; time.time = lambda: time.time_ns() // 15625000 / 64' >"$site/sitecustomize.py"
+    cat >"$site/sitecustomize.py" <<'PYTHON'
+import time
+from multiprocessing.connection import PipeConnection
+
+# Dask spins until the clock repeats a reading, as that of Windows does for 1/64 s.
+time.time = lambda: time.time_ns() // 15625000 / 64
+# Wine's pipes can lose the empty message with which joblib wakes a thread.
+send = PipeConnection._send_bytes
+PipeConnection._send_bytes = lambda pipe, message: send(pipe, message if len(message) else b"\0")
+PYTHON
     export WINEPREFIX=${WINEPREFIX:-$PWD/build/wine} WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
     export WINEPATH=$WINDOWS_PYTHON/Library/bin
     # Python under Wine needs its standard streams to be pipes.

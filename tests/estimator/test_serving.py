@@ -40,7 +40,9 @@ def fitted(name, form):
     X, y = blobs(200, CLASSES, FEATURES, sep=0)
     X[np.abs(X) < 1.5] = 0
     if form == "frame":
-        X = pytest.importorskip("pandas").DataFrame(X, columns=[f"x{j}" for j in range(FEATURES)])
+        pd = pytest.importorskip("pandas")
+        # Names that Arrow holds would be allocated as they are read, whatever the model.
+        X = pd.DataFrame(X, columns=pd.Index([f"x{j}" for j in range(FEATURES)], dtype=object))
     elif form == "csr":
         X = sp.csr_matrix(X)
     return clone(MODELS[name]).fit(X, y), X
