@@ -11,7 +11,12 @@ distributed = pytest.importorskip("distributed")
 def shared_client():
     # Workers that fork from a server with everything imported restart in a tenth of the time.
     method = "spawn" if WINDOWS else "forkserver"
-    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+    settings = {
+        "distributed.worker.multiprocessing-method": method,
+        # The cluster gives up a worker that is absent this long after any of its deaths.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
+    with dask.config.set(settings):
         if not WINDOWS:
             distributed.utils.get_mp_context().set_forkserver_preload(["fastsvm.dask"])
         from cluster_support import local_cluster
