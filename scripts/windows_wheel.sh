@@ -49,7 +49,9 @@ PYTHON
     export WINEPATH=$WINDOWS_PYTHON/Library/bin
     # Python under Wine needs its standard streams to be pipes.
     true | env -u PYTHONPATH wine "$WINDOWS_PYTHON/python.exe" -m pytest -q \
-        "${pytest_arguments[@]}" 2>&1 | cat
+        "${pytest_arguments[@]}" 2>&1 | tee build/pytest.log
+    # Wine reports success for a program that crashed.
+    tail -n 1 build/pytest.log | grep -q ' passed' || fail "pytest did not finish."
 }
 
 run_stages "build test" "$@"
