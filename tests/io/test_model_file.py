@@ -267,12 +267,15 @@ def test_a_sealed_file_with_a_wrong_value_is_refused(path, case, name, change):
 def test_a_missing_or_misshapen_array_is_refused_unless_prediction_ignores_it(path, case):
     model, X = fit_case(case)
     expected, refused = outputs(model, X), 0
-    for name, value in vars(model).items():
+    inner = vars(getattr(model, "best_estimator_", model))
+    for name, value in (inner | vars(model)).items():
         if not (sp.issparse(value) or isinstance(value, np.ndarray)):
             continue
         for wrong in (value[:-1], value.T[:-1].T, value.astype(bool), "text"):
-            damaged = copy.copy(model)
-            setattr(damaged, name, wrong)
+            holder = damaged = copy.copy(model)
+            if name not in vars(model):
+                holder = damaged.best_estimator_ = copy.copy(model.best_estimator_)
+            setattr(holder, name, wrong)
             if name == "classes_" and np.shape(wrong) == value.shape:
                 continue
             save_unchecked(damaged, path)
@@ -282,7 +285,7 @@ def test_a_missing_or_misshapen_array_is_refused_unless_prediction_ignores_it(pa
                 refused += 1
             else:
                 assert_same(outputs(loaded, X), expected)
-    assert refused >= 8  # SVRCV has only two arrays of its own.
+    assert refused >= 8
 
 
 @pytest.mark.parametrize(
