@@ -56,7 +56,7 @@ class Control:
 
     def __init__(self, n_jobs: int | None = None, max_time: float | None = None) -> None:
         self.threads, self.budget = threads_and_budget(n_jobs)
-        self._deadline = time.monotonic() + (math.inf if max_time is None else float(max_time))
+        self._deadline = time.perf_counter() + (math.inf if max_time is None else float(max_time))
         self._bar: Any = None
         self._tol = self._first_gap = 0.0
         self._steps: int | None = None
@@ -79,7 +79,7 @@ class Control:
             self._steps = self._bar.total = steps
 
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline - time.perf_counter()
 
     def expired(self) -> bool:
         return self.seconds_left() <= 0
