@@ -45,7 +45,7 @@ time.time = lambda: time.time_ns() // 15625000 / 64
 send = PipeConnection._send_bytes
 PipeConnection._send_bytes = lambda pipe, message: send(pipe, message if len(message) else b"\0")
 PYTHON
-    export WINEPREFIX=${WINEPREFIX:-$PWD/build/wine} WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
+    export WINEPREFIX=${WINEPREFIX:-$PWD/build/wine} WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase,msvcp140=n,b"
     export WINEPATH=$WINDOWS_PYTHON/Library/bin
     # Python under Wine needs its standard streams to be pipes.
     true | env -u PYTHONPATH wine "$WINDOWS_PYTHON/python.exe" -m pytest -q \

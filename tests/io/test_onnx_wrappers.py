@@ -19,8 +19,6 @@ from fastsvm.io import register_onnx_converters, to_onnx
 
 onnxruntime = pytest.importorskip("onnxruntime")
 skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
-# skl2onnx leaves unused constants in some graphs, and onnxruntime's warning of them crashes Wine.
-onnxruntime.set_default_logger_severity(3)
 
 
 def calibrated(model):

@@ -159,8 +159,10 @@ def _as_tensor(rows: Any) -> NDArray[Any]:
 def _run(graph: Any, X: Any, by_name: bool) -> list[NDArray[Any]]:
     import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # It would warn of the unused constants that skl2onnx leaves.
     session = onnxruntime.InferenceSession(
-        graph.SerializeToString(), providers=["CPUExecutionProvider"]
+        graph.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
     names, results = [entry.name for entry in session.get_inputs()], []
     n_rows, width = X.shape[0], math.prod(X.shape[1:])

@@ -1,5 +1,6 @@
 """What `to_onnx` adds to skl2onnx for the steps of a pipeline that are scikit-learn's."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ def options(steps: list[Any], ours: bool) -> dict[int, dict[str, Any]]:
     chosen: dict[int, dict[str, Any]] = {}
     first, last = steps[0], steps[-1]
     if isinstance(first, CountVectorizer):
-        chosen[id(first)] = {"locale": "C.UTF-8"}  # The default, en_US, is often not installed.
+        # The default, American English, is often not installed on Linux; Windows lacks C.UTF-8.
+        chosen[id(first)] = {"locale": "C.UTF-8"} if sys.platform == "linux" else {}
         if first.analyzer == "word" and first.token_pattern == CountVectorizer().token_pattern:
             chosen[id(first)]["tokenexp"] = _WORD
     if is_classifier(last) and not ours:
