@@ -41,6 +41,12 @@ double memory_bytes() {
 
 void on_fork(void (*)()) {}
 
+// MinGW's pow, exp and log use the x87 unit, which its threads set to 64 bits and Windows' to 53.
+void round_like_host() {
+  const unsigned short control_word = 0x27f;
+  asm volatile("fldcw %0" : : "m"(control_word));
+}
+
 // Python sets the locale of the Universal C Runtime. Ours is MinGW's, which stays at "C".
 void with_decimal_point(const std::function<void()>& call) { call(); }
 
@@ -63,6 +69,8 @@ void release(void* memory) { std::free(memory); }
 double memory_bytes() { return 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE); }
 
 void on_fork(void (*in_child)()) { pthread_atfork(nullptr, nullptr, in_child); }
+
+void round_like_host() {}
 
 void with_decimal_point(const std::function<void()>& call) {
   static const locale_t plain = newlocale(LC_ALL_MASK, "C", locale_t{});

@@ -16,6 +16,9 @@ double memory_bytes();
 // Calls the function in every child that this process forks from now on.
 void on_fork(void (*in_child)());
 
+// Makes a thread that the core has started round as the host's threads do.
+void round_like_host();
+
 // The number of x86-64 levels above the baseline that the processor has: AVX2, then AVX-512.
 std::size_t simd_levels();
 

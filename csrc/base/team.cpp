@@ -109,6 +109,7 @@ class Pool {
   }
 
   void serve() {
+    platform::round_like_host();
     prepare_to_throw();
     Lock lock(mutex_);
     for (;;) {
