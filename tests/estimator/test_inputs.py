@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from fitted_models import CASES, fit_case, outputs
 from numpy.testing import assert_allclose, assert_equal
+from sklearn.preprocessing import StandardScaler
 
 from fastsvm import SVC, SVR, LinearSVC
 from fastsvm._estimator import inputs
@@ -91,6 +92,8 @@ def what_happens(call):
 @pytest.mark.parametrize("form", PLAIN | OTHER)
 def test_results_errors_and_warnings_are_scikit_learn_s(kind, fitted_on, form, monkeypatch):
     rows = (PLAIN | OTHER)[form]
+    if form == "polars" and not hasattr(StandardScaler().fit(rows), "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read the column names of this polars")
 
     def use():
         model = kind().fit(PLAIN[fitted_on], Y)
