@@ -11,6 +11,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+import psutil
 
 Run = dict[str, Any]
 
@@ -26,6 +27,13 @@ def float32_gflops(size: int = 1536) -> float:
         A @ B
         times.append(time.perf_counter() - start)
     return 2 * size**3 / min(times) / 1e9
+
+
+def stolen_share(since: Any) -> float:
+    """Return how much of the time for which the cores were wanted a virtual machine's host kept."""
+    now = psutil.cpu_times()
+    stolen, used = now.steal - since.steal, now.user + now.system - since.user - since.system
+    return stolen / ((stolen + used) or 1)
 
 
 def new_run(scale: str, distributions: Sequence[str]) -> Run:

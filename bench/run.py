@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+import psutil
 import results
 from data import Source, Split
 from isolate import measure
@@ -111,6 +112,7 @@ def benchmark(options: argparse.Namespace) -> results.Run:
     scale += f", at most {options.rows} rows" if options.rows else ""
     run = results.new_run(scale, [LIBRARIES[name] for name in libraries])
     with_slow, began = options.slow_peers or scale != FULL_SCALE, time.monotonic()
+    cpu_times = psutil.cpu_times()
     for suite, workload in chosen:
         entries = [e for e in workload.entries if included(e, libraries) and with_slow >= e.slow]
         try:
@@ -124,6 +126,7 @@ def benchmark(options: argparse.Namespace) -> results.Run:
                 times = [f"{s} {seconds(record, s)} s" for s in ("fit", "predict") if s in record]
                 what = f"{suite} {workload.name}, {label}: {', '.join(times) or 'done'}"
                 log(f"[{time.monotonic() - began:4.0f} s] {what}")
+            run["machine"]["stolen"] = results.stolen_share(cpu_times)
             if options.json is not None:
                 results.save(run, options.json)
     return run
@@ -148,6 +151,8 @@ def report(run: results.Run, options: argparse.Namespace) -> str:
         "Times are in seconds. A ratio is the peer's time over fastsvm's, with its target in "
         "brackets. `>` marks a peer that was cut off, and the lower bound that follows from it.",
     ]
+    if stolen := machine.get("stolen"):
+        blocks.append(f"The virtual machine's host withheld {stolen:.0%} of the cores' busy time.")
     if run["scale"] != FULL_SCALE:
         blocks.append("The targets are set for the public data at full size, not for this run.")
     for name, suite in SUITES.items():
