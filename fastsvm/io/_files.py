@@ -91,10 +91,18 @@ def reading_text(path: File) -> Iterator[IO[str]]:
             ) from None
 
 
+def _descriptor(path: FilePath) -> int | None:
+    """Return the number of the open descriptor that the path names, if it names one."""
+    name = os.fspath(path)
+    number = name.removeprefix("/dev/fd/")
+    if number != name and number.isdecimal():
+        return int(number)
+    return {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}.get(name)
+
+
 def _is_stream(path: FilePath) -> bool:
     """Whether the path names a pipe, a device or an open descriptor, which cannot be replaced."""
-    is_descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))
-    return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
+    return _descriptor(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def check_writable(path: FilePath) -> None:
@@ -121,7 +129,9 @@ def replacing(path: File, *, text: bool = False) -> Iterator[IO[bytes]]:
         return
     check_writable(path)
     if _is_stream(path):
-        with open(path, "wb") as stream:
+        # To open a descriptor by its name would empty a file that it was redirected to.
+        descriptor = _descriptor(path)
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
             yield stream
         return
     target = Path(os.path.realpath(path))

@@ -346,6 +346,10 @@ def test_the_program_works_in_a_pipe(fastsvm):
     ]
     done = subprocess.run(command, input=TEST.read_bytes(), capture_output=True, check=True)
     assert done.stdout == OUTPUT.read_bytes()
+    Path("log").write_bytes(b"earlier\n")
+    with open("log", "ab") as log:
+        subprocess.run(command, input=TEST.read_bytes(), stdout=log, check=True)
+    assert Path("log").read_bytes() == b"earlier\n" + OUTPUT.read_bytes()
 
 
 def test_the_practical_guides_first_run(fastsvm):
