@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control
+from fastsvm._solvers.linear.path import carry_over
 from fastsvm._solvers.linear.problem import Loss, Options, Problem, Solution, row_costs, tube_loss
 from fastsvm._solvers.linear.solve import solve
 from fastsvm._solvers.logistic import problem as logistic
@@ -36,8 +37,8 @@ class Trainer:
             problem = self._problem(y, C, epsilon)
             if solution is None:
                 solution = problem.cold_start(X.shape[1])
-            elif solution.duals is not None:
-                solution.duals[:] = problem.feasible(solution.duals * (C / last))
+            else:
+                carry_over(solution, problem, C / last)
             control, last = Control(options.threads, options.max_time), C
             try:
                 if bar:

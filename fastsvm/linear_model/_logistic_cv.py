@@ -51,7 +51,8 @@ class LogisticRegressionCV(LinearSearch):
     alphas : int or list of float, default=None
         1 / `Cs`, for code that names them so. At most one of the two may differ from 10.
     l1_ratios : list of float, default=None
-        The shares of L1 in the penalty. None is the L2 penalty, unless `penalty` says otherwise.
+        The shares of L1 in the penalty. None is the L2 penalty. A `penalty` of "l1" or "l2"
+        takes their place.
     {cv}
     refit : bool, default=True
         Fit the best cell on all rows. False takes the mean of the folds' own best models instead,
@@ -168,6 +169,8 @@ class LogisticRegressionCV(LinearSearch):
         else:
             values = np.array(values, np.float64)
             grid = {"C": values if alphas is None else _inverse(values)}
+        if self.penalty in ("l1", "l2"):
+            return grid
         if self.l1_ratios is not None and not _CHANGING.allows(self.l1_ratios):
             grid["l1_ratio"] = np.array(self.l1_ratios, np.float64)
         elif self.penalty == "elasticnet":
@@ -289,7 +292,7 @@ class _PenaltyPaths(LinearFamily):
                 yield model._problem(totals)
 
         def finish(found: Solution) -> tuple[LogisticRegression, float]:
-            return model, found.gap
+            return model, np.inf if found.separable else found.gap  # Then there is no optimum.
 
         for c, found in zip(order, walk(rows, stages(), control), strict=False):
             model._describe(classes, found)

@@ -90,6 +90,10 @@ class LinearSVCCV(LinearSearch):
     def _family(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Family:
         return _MarginPaths(self, X, y, sample_weight)
 
+    def slack(self, X: Any, y: ArrayLike) -> Floats:
+        """Return the slack of each row under ``best_estimator_``."""
+        return self._best().slack(X, y)
+
     @available_if(wants_probability)
     def predict_proba(self, X: Any) -> Floats:
         """Return the probabilities of ``best_estimator_``. Needs ``probability=True``."""

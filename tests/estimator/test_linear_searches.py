@@ -11,6 +11,7 @@ import sklearn.linear_model
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import blobs
 
@@ -22,6 +23,7 @@ from fastsvm import (
     from_sklearn,
     to_sklearn,
 )
+from fastsvm.io import read_liblinear_model, write_liblinear_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best C")
 
@@ -186,6 +188,31 @@ def test_changing_the_coefficients_changes_the_predictions(Search):
 def test_a_bad_argument_is_named(Search, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Search(**bad).fit(*data())
+
+
+def test_the_slack_is_that_of_the_best_model():
+    X, y = data(2)
+    model = LinearSVCCV(Cs=2).fit(X, y)
+    expected = np.maximum(0, 1 - (2 * y - 1) * model.decision_function(X))
+    assert_allclose(model.slack(X, y).ravel(), expected)
+
+
+def test_folds_without_an_optimum_are_reported():
+    X, y = blobs(60, sep=20)
+    with pytest.warns(ConvergenceWarning):
+        assert not LogisticRegressionCV(Cs=[np.inf], refit=False).fit(X, y).converged_
+
+
+def test_a_named_penalty_leaves_no_ratio_to_search():
+    model = LogisticRegressionCV(Cs=[1], penalty="l2", l1_ratios=[0.5, 1]).fit(*data())
+    assert model.best_params_ == {"C": 1}
+
+
+def test_searches_of_one_against_the_rest_make_a_liblinear_model(tmp_path):
+    X, y = data()
+    model = OneVsRestClassifier(LogisticRegressionCV(Cs=2)).fit(X, y)
+    write_liblinear_model(model, tmp_path / "model")
+    assert_array_equal(read_liblinear_model(tmp_path / "model").predict(X), model.predict(X))
 
 
 def test_it_takes_the_arguments_of_its_namesake():

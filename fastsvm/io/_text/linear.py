@@ -164,7 +164,7 @@ def _parts(model: Any) -> list[Any]:
         check_is_fitted(model)
         if model.multilabel_:
             raise ValueError("A LIBLINEAR model gives one label a row, and this one is multilabel.")
-        parts = model.estimators_
+        parts = [getattr(part, "best_estimator_", part) for part in model.estimators_]
     for part in parts:
         if not isinstance(part, kinds if part is model else kinds[:2]):
             raise TypeError(
