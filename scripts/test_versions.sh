@@ -29,9 +29,10 @@ stage_new() {
     PATH=${python%/*}:$PATH run_tests tests
 }
 
-# Most packages of the test extra have no free-threaded wheels.
+# Most packages of the test extra have no free-threaded wheels, and others only in older releases.
 stage_free() {
-    install python-freethreading=3.13 "$root" pandas psutil pytest
+    install python-freethreading=3.13 "$root" pandas psutil pytest \
+        --only-binary={numpy,scipy,scikit-learn,pandas}
     run_tests tests/test_{concurrency,host_process}.py tests/svm/kernel/test_runtime.py \
         tests/svm/linear/test_linear_{host,runtime}.py
 }
