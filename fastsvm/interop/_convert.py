@@ -69,7 +69,9 @@ def from_sklearn(model: Any) -> Any:
     pairs = {pair.theirs: pair for pair in NAMESAKES}
 
     def wanted(part: Any) -> bool:
-        return type(part) in pairs or (type(part) is LogisticRegressionCV and "C_" in vars(part))
+        return type(part) in pairs or (
+            type(part) is LogisticRegressionCV and hasattr(part, "coef_")
+        )
 
     def inward(part: Any) -> Any:
         part = part if type(part) in pairs else _chosen_by(part)
@@ -81,7 +83,8 @@ def from_sklearn(model: Any) -> Any:
 
 def _chosen_by(search: Any) -> Any:
     best = LogisticRegression(**common_arguments(search, LogisticRegressionCV, LogisticRegression))
-    best.C, best.l1_ratio = (float(np.ravel(v)[0] or 0) for v in (search.C_, search.l1_ratio_))
+    C = 1 / search.alpha_ if hasattr(search, "alpha_") else search.C_  # The name from 1.10 on.
+    best.C, best.l1_ratio = (float(np.ravel(value)[0] or 0) for value in (C, search.l1_ratio_))
     vars(best).update(held(search, "classes_ coef_ intercept_ n_features_in_ feature_names_in_"))
     return best
 

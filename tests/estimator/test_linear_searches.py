@@ -159,7 +159,7 @@ def test_its_namesake_converts_as_the_model_that_it_chose(k):
     X, y = data(k)
     theirs = sklearn.linear_model.LogisticRegressionCV(Cs=3).fit(X, y)
     ours = from_sklearn(theirs)
-    assert (type(ours), ours.C) == (LogisticRegression, np.ravel(theirs.C_)[0])
+    assert (type(ours), ours.C) == (LogisticRegression, pytest.approx(np.ravel(theirs.C_)[0]))
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)
 
 
@@ -232,6 +232,7 @@ def test_the_attributes_are_those_of_its_namesake(k, legacy, refit, ratios):
         pytest.skip("this scikit-learn has the attributes in their older shapes only")
     arguments = {"Cs": [0.03, 0.3], "cv": 3, "refit": refit, "use_legacy_attributes": legacy}
     arguments |= {"scoring": "neg_log_loss", "tol": 1e-10, "max_iter": 100_000}
+    arguments["l1_ratios"] = Theirs().l1_ratios  # The default changes in 1.10.
     arguments |= {"l1_ratios": np.array(ratios), "solver": "saga"} if ratios else {}
     ours, theirs = (Model(**arguments).fit(X, y) for Model in (LogisticRegressionCV, Theirs))
     for name in ("C_", "Cs_", "coef_", "intercept_", "scores_", "coefs_paths_", "l1_ratio_"):
