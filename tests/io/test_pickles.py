@@ -143,7 +143,10 @@ def test_scipys_stored_findings_are_not_trusted():
 
 def test_a_generator_beyond_its_key_is_refused():
     generator = np.random.RandomState(0)
-    generator.set_state(("MT19937", generator.get_state()[1], 2**30))
+    try:
+        generator.set_state(("MT19937", generator.get_state()[1], 2**30))
+    except ValueError:
+        pytest.skip("this NumPy refuses such a generator itself")
     with pytest.raises(ValueError, match="RandomState is corrupt"):
         reloaded(SVC(random_state=generator))
 
