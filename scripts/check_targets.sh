@@ -24,7 +24,8 @@ stage_aarch64() {
 check_avx_symbols() {
     local object=build/$stage/unoptimised.o
     for level in avx2 avx512; do
-        "build/$stage/c++" -std=c++17 -O0 -Wno-psabi -Icsrc -c "csrc/simd/level_$level.cpp" -o "$object"
+        "build/$stage/c++" -std=c++17 -O0 -march=skylake-avx512 -Icsrc -c "csrc/simd/level_$level.cpp" \
+            -o "$object"
         nm --demangle --defined-only "$object" >"$object.symbols"
         if grep -E ' [TWi] |_GLOBAL__sub_I' "$object.symbols" | grep -v "simd::$level::"; then
             fail "level_$level.cpp defines the code above, which may run on any processor."
