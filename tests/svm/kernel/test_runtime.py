@@ -102,8 +102,9 @@ def test_other_threads_run_during_a_fit():
     ticks, done = [], threading.Event()
 
     def tick():
-        while not done.wait(0.002):
-            ticks.append(None)
+        # A free-threaded Python's timed wait yields the core many times before it sleeps.
+        while not done.is_set():
+            ticks.append(time.sleep(0.002))
 
     ticker = threading.Thread(target=tick)
     ticker.start()
