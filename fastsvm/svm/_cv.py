@@ -6,13 +6,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils.metaestimators import available_if
 
 from fastsvm._common.arguments import POSITIVE
 from fastsvm._common.arrays import Floats
-from fastsvm._estimator.base import Classifier, public, wants_probability
+from fastsvm._estimator.base import Classifier, public
 from fastsvm._estimator.folds import Family
 from fastsvm._estimator.search import SEARCH_DOCS, SearchEstimator, grid_of, list_of
+from fastsvm.svm._best import MarginSearch
 from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES
 from fastsvm.svm._kernel_paths import PairPaths, TubePaths
 from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS
@@ -30,7 +30,7 @@ gammas : list or int, default=None
 
 
 @public(**_DOCS, **CLASSIFIER_DOCS)
-class SVCCV(Classifier, SearchEstimator):
+class SVCCV(Classifier, MarginSearch):
     """An `SVC` whose C and gamma are chosen by cross-validation on a grid.
 
     It gives the scores of ``GridSearchCV(SVC())`` sooner. Each fold walks up the values of C from
@@ -93,20 +93,6 @@ class SVCCV(Classifier, SearchEstimator):
     def decision_function(self, X: Any) -> Floats:
         """Return the decision values of ``best_estimator_``."""
         return self._best().decision_function(X)
-
-    def slack(self, X: Any, y: ArrayLike) -> Floats:
-        """Return the slack of each row under ``best_estimator_``."""
-        return self._best().slack(X, y)
-
-    @available_if(wants_probability)
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the probabilities of ``best_estimator_``. Needs ``probability=True``."""
-        return self._best().predict_proba(X)
-
-    @available_if(wants_probability)
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the logarithm of ``predict_proba``."""
-        return self._best().predict_log_proba(X)
 
 
 @public(**_DOCS)

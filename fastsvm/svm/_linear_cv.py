@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.metaestimators import available_if
 
 from fastsvm._common.arguments import POSITIVE, given, seed_of
-from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
-from fastsvm._estimator.base import public, wants_probability
+from fastsvm._estimator.base import public
 from fastsvm._estimator.folds import Family, Fold, Visit, Walk
 from fastsvm._estimator.inputs import encode_labels
 from fastsvm._estimator.linear_search import LinearFamily, LinearSearch
@@ -22,6 +20,7 @@ from fastsvm._estimator.search import SEARCH_DOCS, grid_of, grid_values
 from fastsvm._solvers.linear.columns import UsedColumns
 from fastsvm._solvers.linear.path import carry_over
 from fastsvm._solvers.linear.problem import Problem, Solution, row_costs
+from fastsvm.svm._best import MarginSearch
 from fastsvm.svm._linear import CLASSIFIER_RULES, LinearSVC
 from fastsvm.svm._linear_probability import fit_score_sigmoids, held_out_scores, weighted_folds
 
@@ -29,7 +28,7 @@ _DEFAULT_CS = np.logspace(-10, 6, 9, base=2)
 
 
 @public(**SEARCH_DOCS)
-class LinearSVCCV(LinearSearch):
+class LinearSVCCV(LinearSearch, MarginSearch):
     """A `LinearSVC` whose C is chosen by cross-validation.
 
     It gives the scores of ``GridSearchCV(LinearSVC())`` sooner. Each fold walks up the values of C
@@ -89,20 +88,6 @@ class LinearSVCCV(LinearSearch):
 
     def _family(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Family:
         return _MarginPaths(self, X, y, sample_weight)
-
-    def slack(self, X: Any, y: ArrayLike) -> Floats:
-        """Return the slack of each row under ``best_estimator_``."""
-        return self._best().slack(X, y)
-
-    @available_if(wants_probability)
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the probabilities of ``best_estimator_``. Needs ``probability=True``."""
-        return self._best().predict_proba(X)
-
-    @available_if(wants_probability)
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the logarithm of ``predict_proba``."""
-        return self._best().predict_log_proba(X)
 
 
 class _MarginPaths(LinearFamily):
