@@ -211,9 +211,9 @@ def default_arguments(kind: type) -> dict[str, Any]:
 
 
 def check_arguments(estimator: Any, rules: Mapping[str, Rule]) -> None:
-    """Check each argument that the estimator has against `rules` or the common rules."""
-    defaults = default_arguments(estimator.__class__)  # These need no check.
-    for name, value in vars(estimator).items():
-        is_default = name in defaults and value is defaults[name]
-        if not is_default and (rule := rules.get(name) or COMMON_RULES.get(name)):
+    """Check each argument that is not at its default against `rules` or the common rules."""
+    given = estimator.__dict__
+    for name, default in default_arguments(estimator.__class__).items():
+        value = given.get(name, default)
+        if value is not default and (rule := rules.get(name) or COMMON_RULES.get(name)):
             rule.check(name, value, type(estimator).__name__)

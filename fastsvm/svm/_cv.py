@@ -1,6 +1,5 @@
 """SVCCV and SVRCV: kernel machines that choose their arguments by cross-validation."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -14,9 +13,9 @@ from fastsvm._estimator.base import Classifier, public
 from fastsvm._estimator.folds import Family
 from fastsvm._estimator.search import SEARCH_DOCS, SearchEstimator, grid_of, list_of
 from fastsvm.svm._best import MarginSearch
-from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES
+from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelArguments
 from fastsvm.svm._kernel_paths import PairPaths, TubePaths
-from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS
+from fastsvm.svm._one_vs_one import CLASSIFIER_DOCS, VotingArguments
 from fastsvm.svm._svc import SVC
 from fastsvm.svm._svr import SVR
 
@@ -30,7 +29,7 @@ gammas : list or int, default=None
     from 2⁻⁶ to 2⁴ times "scale". None is 6, or one for a kernel that has no gamma."""
 
 
-class _KernelSearch(SearchEstimator):
+class _KernelSearch(KernelArguments, SearchEstimator):
     @property
     def coef_(self) -> Matrix:
         """The weight vectors of ``best_estimator_``. Only the linear kernel has them."""
@@ -38,7 +37,7 @@ class _KernelSearch(SearchEstimator):
 
 
 @public(**_DOCS, **CLASSIFIER_DOCS)
-class SVCCV(Classifier, MarginSearch, _KernelSearch):
+class SVCCV(Classifier, MarginSearch, _KernelSearch, VotingArguments):
     """An `SVC` whose C and gamma are chosen by cross-validation on a grid.
 
     It gives the scores of ``GridSearchCV(SVC())`` sooner. Each fold walks up the values of C from
@@ -77,22 +76,6 @@ class SVCCV(Classifier, MarginSearch, _KernelSearch):
     gammas: Any = None
     cv: Any = 5
     scoring: Any = None
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    coef0: float = 0.0
-    shrinking: bool = True
-    probability: bool = False
-    tol: float = 1e-3
-    cache_size: float = 200
-    class_weight: Any = None
-    verbose: bool | int = False
-    max_iter: int = -1
-    decision_function_shape: str = "ovr"
-    break_ties: bool = False
-    random_state: Any = None
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
     fit_intercept: bool = True
 
     def _family(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Family:
@@ -145,17 +128,6 @@ class SVRCV(RegressorMixin, _KernelSearch):
     epsilons: Any = None
     cv: Any = 5
     scoring: Any = None
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    coef0: float = 0.0
-    tol: float = 1e-3
-    shrinking: bool = True
-    cache_size: float = 200
-    verbose: bool | int = False
-    max_iter: int = -1
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
     fit_intercept: bool = True
 
     def _family(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Family:

@@ -1,13 +1,13 @@
 """What all kernel machines share: the steps of `fit`, and the text of their common arguments."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,8 +15,9 @@ from fastsvm._common import arguments as rules
 from fastsvm._common.arrays import Floats, Indices, Matrix, dense
 from fastsvm._common.control import Control
 from fastsvm._common.device import DEVICE, Device, on_host
-from fastsvm._estimator.base import Estimator
-from fastsvm._estimator.certify import certify
+from fastsvm._estimator.base import Estimator, atomic, shared_arguments
+from fastsvm._estimator.certify import certify, controlled
+from fastsvm._estimator.inputs import check_arguments
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import resolve_gamma
 from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, DEGREE, KernelFunction, kind_of
@@ -116,24 +117,36 @@ def _stayed(model: Expansion, kept: Indices, X: Any) -> bool:
     return bool(abs(now - before).sum() <= abs(before[1:] - before[:-1]).sum() / 4)
 
 
-class KernelEstimator(Estimator):
+@shared_arguments
+class KernelArguments:
+    """Those of every kernel machine, and of its search."""
+
+    kernel: str | Callable[..., Any] = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    n_jobs: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
+    verbose: bool | int = False
+
+
+@shared_arguments
+class _PlainArguments(KernelArguments):
+    gamma: str | float = "scale"
+    device: str = "cpu"
+
+
+class KernelEstimator(_PlainArguments, Estimator):
     """A kernel machine. Its fitted state is an `Expansion`, beside the record of the fit.
 
     `_bounds` has each subproblem's bound on the coefficient of a row of weight 1, by which a warm
     start rescales the solution. `_growth` is that of the fit's `Solutions`.
     """
 
-    kernel: Any
-    degree: int
-    gamma: str | float
-    coef0: float
-    tol: float
-    shrinking: bool
-    cache_size: float
-    max_iter: int
-    n_jobs: int | None
-    warm_start: bool
-    device: str
     converged_: bool
     intercept_: Floats
     n_iter_: Any
@@ -141,6 +154,17 @@ class KernelEstimator(Estimator):
     _bounds: Floats
     _growth = 1.0
     _rules: ClassVar[Mapping[str, rules.Rule]] = KERNEL_RULES
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on rows `X` with labels or targets `y`. A row of weight k counts as k copies."""
+        check_arguments(self, self._rules)
+        with controlled(self) as control:
+            self._fit(X, y, sample_weight, control)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

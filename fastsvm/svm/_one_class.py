@@ -1,6 +1,5 @@
 """Novelty detection: OneClassSVM."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -8,9 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from fastsvm._common.arrays import Floats, Indices
-from fastsvm._estimator.base import atomic, public
-from fastsvm._estimator.certify import controlled
-from fastsvm._estimator.inputs import check_arguments, check_weights
+from fastsvm._common.control import Control
+from fastsvm._estimator.base import public
+from fastsvm._estimator.inputs import check_weights
 from fastsvm._solvers.kernel.one_class import fit_one_class
 from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
 from fastsvm.svm._supply import count_rows
@@ -49,35 +48,20 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
     """
 
     _: KW_ONLY
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    gamma: str | float = "scale"
-    coef0: float = 0.0
-    tol: float = 1e-3
     nu: float = 0.5
-    shrinking: bool = True
-    cache_size: float = 200
-    verbose: bool | int = False
-    max_iter: int = -1
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
-    device: str = "cpu"
 
-    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on rows `X`; `y` is ignored. A row of weight k counts as k copies."""
-        check_arguments(self, self._rules)
-        with controlled(self) as control:
-            X, _ = self._check_training(X, None)
-            weights = check_weights(sample_weight, count_rows(X))
-            rows = weights.nonzero()[0]
-            solver = self._open_solver(X, rows, weights, control, balanced=False)
-            start = self._start(X, solver)
-            solutions = fit_one_class(solver, weights[rows], self.nu, self.tol, start)
-            self._finish_single(X, solver, solutions)
-            self.offset_ = -self.intercept_
-        return self
+        return super().fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
+        X, _ = self._check_training(X, None)
+        weights = check_weights(sample_weight, count_rows(X))
+        rows = weights.nonzero()[0]
+        solver = self._open_solver(X, rows, weights, control, balanced=False)
+        solutions = fit_one_class(solver, weights[rows], self.nu, self.tol, self._start(X, solver))
+        self._finish_single(X, solver, solutions)
+        self.offset_ = -self.intercept_
 
     def decision_function(self, X: Any) -> Floats:
         """Return a value that is positive inside the region and negative outside."""

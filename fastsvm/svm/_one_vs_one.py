@@ -1,6 +1,6 @@
 """What SVC and NuSVC share: a subproblem for each pair of classes, votes and probabilities."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,9 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from fastsvm._common.arguments import given, seed_of
 from fastsvm._common.arrays import Floats, Indices
 from fastsvm._common.control import Control
-from fastsvm._estimator.base import Classifier, atomic, wants_probability
-from fastsvm._estimator.certify import controlled, warn_unconverged
-from fastsvm._estimator.inputs import check_arguments, check_weights, codes_among, encode_labels
+from fastsvm._estimator.base import Classifier, shared_arguments, wants_probability
+from fastsvm._estimator.certify import warn_unconverged
+from fastsvm._estimator.inputs import check_weights, codes_among, encode_labels
 from fastsvm._solvers.calibration import couple, pair_probabilities
 from fastsvm._solvers.kernel.classification import Formulation, Pairs, late_folds
 from fastsvm._solvers.kernel.functions import kernel_name
@@ -44,30 +44,28 @@ probA_, probB_ : ndarray of shape (n_subproblems,)
 }
 
 
-class OneVsOneClassifier(Classifier, KernelEstimator):
+@shared_arguments
+class VotingArguments:
+    """Those of a kernel classifier, and of its search."""
+
+    class_weight: Any = None
+    probability: bool = False
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+
+
+class OneVsOneClassifier(Classifier, KernelEstimator, VotingArguments):
     """Subclasses supply the formulation: C-SVC or ν-SVC.
 
     `_tie_order`, if set, lists the classes by their priority in a tied vote.
     """
 
-    probability: bool
-    class_weight: Any
-    decision_function_shape: str
-    break_ties: bool
-    random_state: Any
     classes_: NDArray[Any]
     _tie_order: Indices | None = None
 
     def _formulation(self) -> Formulation:
         raise NotImplementedError
-
-    @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on rows `X` with labels `y`. A row of weight k counts as k copies."""
-        check_arguments(self, self._rules)
-        with controlled(self) as control:
-            self._fit(X, y, sample_weight, control)
-        return self
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
         X, y = self._check_training(X, y)

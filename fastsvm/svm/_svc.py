@@ -1,8 +1,6 @@
 """The kernel classifiers: SVC and NuSVC."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any
 
 from fastsvm._common.arguments import real
 from fastsvm._estimator.base import public
@@ -44,25 +42,7 @@ class SVC(OneVsOneClassifier):
 
     _: KW_ONLY
     C: float = 1.0
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    gamma: str | float = "scale"
-    coef0: float = 0.0
-    shrinking: bool = True
-    probability: bool = False
-    tol: float = 1e-3
-    cache_size: float = 200
-    class_weight: Any = None
-    verbose: bool | int = False
-    max_iter: int = -1
-    decision_function_shape: str = "ovr"
-    break_ties: bool = False
-    random_state: Any = None
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
     fit_intercept: bool = True
-    device: str = "cpu"
 
     def _formulation(self) -> Formulation:
         return CFormulation(float(self.C), self.tol, bool(self.fit_intercept))
@@ -101,24 +81,6 @@ class NuSVC(OneVsOneClassifier):
 
     _: KW_ONLY
     nu: float = 0.5
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    gamma: str | float = "scale"
-    coef0: float = 0.0
-    shrinking: bool = True
-    probability: bool = False
-    tol: float = 1e-3
-    cache_size: float = 200
-    class_weight: Any = None
-    verbose: bool | int = False
-    max_iter: int = -1
-    decision_function_shape: str = "ovr"
-    break_ties: bool = False
-    random_state: Any = None
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
-    device: str = "cpu"
 
     def _formulation(self) -> Formulation:
         return NuFormulation(self.nu, self.tol)

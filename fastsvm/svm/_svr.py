@@ -1,8 +1,7 @@
 """The kernel regressors: SVR and NuSVR."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
@@ -11,9 +10,8 @@ from fastsvm._common.arguments import POSITIVE
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
 from fastsvm._common.device import on_host
-from fastsvm._estimator.base import atomic, public
-from fastsvm._estimator.certify import controlled
-from fastsvm._estimator.inputs import check_arguments, check_reals, check_weights
+from fastsvm._estimator.base import public
+from fastsvm._estimator.inputs import check_reals, check_weights
 from fastsvm._solvers.kernel.regression import FixedTube, NuTube, Tube, fit_tube
 from fastsvm.svm._kernel import KERNEL_DOCS, KERNEL_RULES, KernelEstimator
 
@@ -26,14 +24,6 @@ class _KernelRegressor(RegressorMixin, KernelEstimator):
 
     def _tube(self) -> Tube:
         raise NotImplementedError
-
-    @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on rows `X` with targets `y`. A row of weight k counts as k copies."""
-        check_arguments(self, self._rules)
-        with controlled(self) as control:
-            self._fit(X, y, sample_weight, control)
-        return self
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
         X, y = self._check_training(X, y, y_numeric=True)
@@ -86,22 +76,9 @@ class SVR(_KernelRegressor):
     """
 
     _: KW_ONLY
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    gamma: str | float = "scale"
-    coef0: float = 0.0
-    tol: float = 1e-3
     C: float = 1.0
     epsilon: float = 0.1
-    shrinking: bool = True
-    cache_size: float = 200
-    verbose: bool | int = False
-    max_iter: int = -1
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
     fit_intercept: bool = True
-    device: str = "cpu"
 
     def _tube(self) -> Tube:
         return FixedTube(float(self.epsilon), bool(self.fit_intercept))
@@ -139,19 +116,6 @@ class NuSVR(_KernelRegressor):
     _: KW_ONLY
     nu: float = 0.5
     C: float = 1.0
-    kernel: str | Callable[..., Any] = "rbf"
-    degree: int = 3
-    gamma: str | float = "scale"
-    coef0: float = 0.0
-    shrinking: bool = True
-    tol: float = 1e-3
-    cache_size: float = 200
-    verbose: bool | int = False
-    max_iter: int = -1
-    n_jobs: int | None = None
-    max_time: float | None = None
-    warm_start: bool = False
-    device: str = "cpu"
 
     def _tube(self) -> Tube:
         return NuTube(self.nu)
