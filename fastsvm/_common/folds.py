@@ -1,4 +1,4 @@
-"""The one cross-validation loop, under the searches, the resampling functions and the commands.
+"""The one cross-validation loop, under the searches and the commands.
 
 A *walk* visits one fold's fits in turn, such as up the values of C. A *stage* is some walks that
 share something, such as a kernel's values or a fold's transformed rows.

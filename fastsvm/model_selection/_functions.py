@@ -1,8 +1,13 @@
-"""The resampling functions. Each shares the folds' work if it can, or calls scikit-learn's."""
+"""The resampling functions. Each shares the folds' work if it can, or calls scikit-learn's.
 
+Sharing ends at any exception: a `require` that fails, or an error of the user's data, steps or
+scorers, which scikit-learn's function then meets too, and reports in its own way.
+"""
+
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,8 +20,8 @@ from sklearn.utils import _safe_indexing, check_random_state, indexable
 from fastsvm._common.arrays import Floats
 from fastsvm._estimator.splits import Splits, draw_splits, splitter_of
 from fastsvm.model_selection._candidates import LARGE_DATA, is_ours
-from fastsvm.model_selection._matrices import Fold
-from fastsvm.model_selection._resampler import Resampler, folds_of
+from fastsvm.model_selection._matrices import Fold, require
+from fastsvm.model_selection._resampler import Resampler
 from fastsvm.model_selection._scores import Scoring, are_several, for_plain_fits
 from fastsvm.model_selection._steps import (
     draws_in_turn,
@@ -27,71 +32,67 @@ from fastsvm.model_selection._steps import (
 )
 
 
-def _open(estimator: Any, X: Any, y: Any, options: dict[str, Any], rounds: int = 1) -> Any:
-    """Return a `Resampler`, if these options of scikit-learn's allow one and it may pay.
+def _options(cv: Any, **others: Any) -> dict[str, Any]:
+    """Gather options for scikit-learn's function. An iterator of splits can be read only once."""
+    is_iterable = isinstance(cv, Iterable) and not hasattr(cv, "split")
+    return others | {"cv": list(cv) if is_iterable else cv}
 
-    `options["cv"]` may become a splitter, since an iterator of splits can be read only once.
-    """
+
+def _open(estimator: Any, X: Any, y: Any, options: dict[str, Any], rounds: int = 1) -> Resampler:
+    """Require that the options allow sharing and that it may pay, and make their cv a splitter."""
     params, groups, cv, n_jobs = (options[name] for name in ("params", "groups", "cv", "n_jobs"))
-    params, error_score = {} if params is None else params, options.get("error_score", 0)
-    if (
-        options["verbose"] != 0
-        or not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs))
-        or not isinstance(options.get("pre_dispatch"), Integral | str | None)
-        or not (isinstance(error_score, Real) or error_score == "raise")
-        or not isinstance(params, dict)
-        or (get_config()["enable_metadata_routing"] and (params or groups is not None))
-        or not (isinstance(cv, Integral | Iterable | None) or hasattr(cv, "get_n_splits"))
-        or isinstance(cv, str)
-    ):
-        return None
-    resampler = Resampler.of(estimator, X, y, params)
-    if resampler is None or (groups is not None and np.shape(groups) != (resampler.n_rows,)):
-        return None
+    error_score = options.get("error_score", 0)
+    require(options["verbose"] == 0 and isinstance(params, dict | None))
+    require(n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs))
+    require(isinstance(options.get("pre_dispatch"), Integral | str | None))
+    require(isinstance(error_score, Real) or error_score == "raise")
+    require(not get_config()["enable_metadata_routing"] or (not params and groups is None))
+    resampler = Resampler(estimator, X, y, params or {})
+    require(groups is None or np.shape(groups) == (resampler.n_rows,))
     options["cv"] = cv = splitter_of(cv, resampler.classifies)
-    try:
-        n, count = resampler.n_rows, int(cv.get_n_splits(X, y, groups))
-    except (TypeError, NotImplementedError):  # scikit-learn never asks a splitter for its count.
-        return None
-    pays = resampler.pays(count, rounds, n - n // max(count, 2), cv, options["n_jobs"])
-    return resampler if pays else None
+    n, count = resampler.n_rows, int(cv.get_n_splits(X, y, groups))
+    require(resampler.pays(count, rounds, n - n // max(count, 2), cv, n_jobs))
+    return resampler
 
 
-def _folds(resampler: Resampler, X: Any, y: Any, options: dict[str, Any]) -> Any:
-    """Draw the splits, and leave them in `options`. Return the folds if sharing them pays."""
-    X, y = indexable(X, y)
-    codes = resampler.targets if resampler.classifies else None
-    cv, n_jobs = options["cv"], options["n_jobs"]
-    options["cv"] = draw_splits(cv, X, y, options["groups"], codes)
-    folds = folds_of(y, resampler.targets, options["cv"])
-    pays = folds and resampler.pays(len(folds), 1, len(folds[0].train), cv, n_jobs)
-    return folds if pays else None
+def _draw(resampler: Resampler, X: Any, y: Any, targets: Any, options: dict[str, Any]) -> Splits:
+    codes = targets if resampler.classifies else None
+    return draw_splits(options["cv"], X, y, options["groups"], codes)
 
 
-def _scored(resampler: Resampler, scoring: Scoring, folds: list[Fold]) -> dict[str, Any] | None:
-    """Return the results of `cross_validate`, or None if plain fits must decide."""
+def _folds_of(y: Any, targets: Any, splits: Splits) -> list[Fold]:
+    require(splits)
+    return [Fold(y, targets, np.asarray(train), np.asarray(test)) for train, test in splits]
 
-    def score(fold: Fold, model: Any) -> dict[str, Any]:
-        return scoring(model, fold.test[:, None], fold.y, fold.test)
 
-    if (records := resampler.records(folds, score, scoring.predictions_only)) is None:
-        return None
-    scores, _, fit_times, score_times = zip(*records, strict=True)
-    results = {"fit_time": np.array(fit_times), "score_time": np.array(score_times)}
+def _folds(resampler: Resampler, X: Any, y: Any, options: dict[str, Any]) -> list[Fold]:
+    """Draw the splits, and leave them in `options`. Require that sharing them pays."""
+    (X, y), cv = indexable(X, y), options["cv"]
+    options["cv"] = _draw(resampler, X, y, resampler.targets, options)
+    folds = _folds_of(y, resampler.targets, options["cv"])
+    require(resampler.pays(len(folds), 1, len(folds[0].train), cv, options["n_jobs"]))
+    return folds
+
+
+def _scored(resampler: Resampler, scoring: Any, folds: list[Fold]) -> dict[str, Any]:
+    """Return the results of `cross_validate`."""
+    times, scores = [], []
+    models = resampler.models(folds, scoring.predictions_only)
+    for fold, (model, fit_time) in zip(folds, models, strict=True):
+        began = time.perf_counter()
+        scores.append(scoring(model, fold.test[:, None], fold.y, fold.test))
+        times.append((fit_time, time.perf_counter() - began))
+    results = dict(zip(("fit_time", "score_time"), np.transpose(times).copy(), strict=True))
     return results | {f"test_{name}": np.array([s[name] for s in scores]) for name in scores[0]}
 
 
 def _validated(
     estimator: Any, X: Any, y: Any, scoring: Any, options: dict[str, Any], told: bool
-) -> dict[str, Any] | None:
+) -> dict[str, Any]:
     """Do so for a function's arguments. With `told`, a scorer is told of the labels."""
-    if (
-        (resampler := _open(estimator, X, y, options))
-        and (scorer := Scoring.of(scoring, resampler.classifies, told))
-        and (folds := _folds(resampler, X, y, options))
-    ):
-        return _scored(resampler, scorer, folds)
-    return None
+    resampler = _open(estimator, X, y, options)
+    require(scorer := Scoring.of(scoring, resampler.classifies, told))
+    return _scored(resampler, scorer, _folds(resampler, X, y, options))
 
 
 def cross_validate(
@@ -120,14 +121,13 @@ def cross_validate(
     >>> cross_validate(SVC(), X, y, cv=3, scoring=["f1", "roc_auc"])["test_f1"].tolist()
     [1.0, 1.0, 1.0]
     """
-    options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
+    options = _options(cv, groups=groups, n_jobs=n_jobs, verbose=verbose, params=params)
     options |= {"pre_dispatch": pre_dispatch, "error_score": error_score}
     extras = {"return_train_score": return_train_score, "return_estimator": return_estimator}
     extras["return_indices"] = return_indices
-    if all(extra is False for extra in extras.values()) and (
-        results := _validated(estimator, X, y, scoring, options, told=False)
-    ):
-        return results
+    with suppress(Exception):
+        require(all(extra is False for extra in extras.values()))
+        return _validated(estimator, X, y, scoring, options, told=False)
     return plain.cross_validate(estimator, X, y, scoring=scoring, **options, **extras)
 
 
@@ -153,12 +153,11 @@ def cross_val_score(
     >>> cross_val_score(SVC(), [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1], cv=3).tolist()
     [1.0, 1.0, 1.0]
     """
-    options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
+    options = _options(cv, groups=groups, n_jobs=n_jobs, verbose=verbose, params=params)
     options |= {"pre_dispatch": pre_dispatch, "error_score": error_score}
-    if not are_several(scoring) and (
-        results := _validated(estimator, X, y, scoring, options, told=True)
-    ):
-        return results["test_score"]
+    with suppress(Exception):
+        require(not are_several(scoring))
+        return _validated(estimator, X, y, scoring, options, told=True)["test_score"]
     scoring = for_plain_fits(estimator, scoring)
     return plain.cross_val_score(estimator, X, y, scoring=scoring, **options)
 
@@ -184,24 +183,24 @@ def cross_val_predict(
     >>> cross_val_predict(SVC(), [[0], [1], [8], [9]], ["a", "a", "b", "b"], cv=2).tolist()
     ['a', 'a', 'b', 'b']
     """
-    options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
+    options = _options(cv, groups=groups, n_jobs=n_jobs, verbose=verbose, params=params)
     options["pre_dispatch"] = pre_dispatch
-    if method in ("predict", "decision_function") and (
-        resampler := _open(estimator, X, y, options)
-    ):
-        # For decisions scikit-learn renumbers the classes, and expects a column for each.
-        votes, model = method == "predict", resampler.model
-        decides = getattr(model, "decision_function_shape", None) == "ovr"
-        decides = decides and not isinstance(model.class_weight, dict)
-        if (votes or decides) and (folds := _folds(resampler, X, y, options)):
-            folds = folds if votes else [fold._replace(y=fold.targets) for fold in folds]
-            rows = np.concatenate([fold.test for fold in folds])
-            if np.array_equal(np.sort(rows), np.arange(resampler.n_rows)) and (
-                records := resampler.records(folds, lambda _, m: getattr(m, method)(None), votes)
-            ):
-                return np.concatenate([record.value for record in records])[rows.argsort()]
-    resampler = None  # Frees the matrix.
+    with suppress(Exception):
+        return _predicted(_open(estimator, X, y, options), X, y, method, options)
     return plain.cross_val_predict(estimator, X, y, method=method, **options)
+
+
+def _predicted(resampler: Resampler, X: Any, y: Any, method: str, options: dict[str, Any]) -> Any:
+    votes, model = method == "predict", resampler.model
+    if not votes:  # scikit-learn renumbers the classes, and expects a column for each.
+        require(method == "decision_function" and model.decision_function_shape == "ovr")
+        require(not isinstance(model.class_weight, dict))
+    folds = _folds(resampler, X, y, options)
+    folds = folds if votes else [fold._replace(y=fold.targets) for fold in folds]
+    rows = np.concatenate([fold.test for fold in folds])
+    require(np.array_equal(np.sort(rows), np.arange(resampler.n_rows)))
+    answers = [getattr(fitted, method)(None) for fitted, _ in resampler.models(folds, votes)]
+    return np.concatenate(answers)[rows.argsort()]
 
 
 def permutation_test_score(
@@ -231,90 +230,74 @@ def permutation_test_score(
     >>> float(score), float(p)
     (1.0, 0.01)
     """
-    options = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
-    plainly = {"scoring": for_plain_fits(estimator, scoring)}
-    if (
-        not deprecated
-        and isinstance(n_permutations, Integral)
-        and n_permutations > 0
-        and isinstance(random_state, Integral | np.random.RandomState | None)
-        and not are_several(scoring)
-        and (resampler := _open(estimator, X, y, options, n_permutations + 1))
-        and (scorer := Scoring.of(scoring, resampler.classifies, told=True))
-    ):
-        X, y = indexable(X, y)
-        draws = _draws(resampler, X, y, options, check_random_state(random_state))
-        rounds, means = islice(draws, n_permutations + 1), []
-        size = max(1, resampler.batch_size // max(1, options["cv"].get_n_splits(X, y, groups)))
-        while batch := list(islice(rounds, size)):
-            shared = _shared_means(resampler, scorer, batch)
-            for k, (labels, _, splits) in enumerate(batch):
-                # One fold that needs a plain fit should not cost the whole batch its sharing.
-                own = [shared[k]] if shared else _shared_means(resampler, scorer, batch[k : k + 1])
-                fits = {"cv": splits, "params": params, "n_jobs": n_jobs} | plainly
-                means += own or [
-                    plain.cross_val_score(estimator, X, labels, error_score="raise", **fits).mean()
-                ]
-        score, others = means[0], np.array(means[1:])
-        return score, others, (np.sum(others >= score) + 1.0) / (n_permutations + 1)
-    if (
-        not deprecated
-        and Scoring.of(scoring, True)
-        and (recalled := _recalled(estimator, X, options))
-    ):
-        estimator, X = recalled
-    options |= {"n_permutations": n_permutations, "random_state": random_state} | plainly
-    return plain.permutation_test_score(estimator, X, y, **options, **deprecated)
+    options = _options(cv, groups=groups, n_jobs=n_jobs, verbose=verbose, params=params)
+    for_plain, resampler = for_plain_fits(estimator, scoring), None
+    with suppress(Exception):
+        require(not deprecated and not are_several(scoring) and n_permutations > 0)
+        require(isinstance(n_permutations, Integral))
+        require(isinstance(random_state, Integral | np.random.RandomState | None))
+        require(scorer := Scoring.of(scoring, is_classifier(estimator), told=True))
+        resampler = _open(estimator, X, y, options, n_permutations + 1)
+    if resampler is None:
+        with suppress(Exception):
+            require(not deprecated and Scoring.of(scoring, True))
+            estimator, X = _recalled(estimator, X, options)
+        options |= {"n_permutations": n_permutations, "random_state": random_state}
+        return plain.permutation_test_score(
+            estimator, X, y, scoring=for_plain, **options, **deprecated
+        )
+
+    def mean_scores(batch: list[_Round]) -> list[Any]:
+        with suppress(Exception):
+            folds = [fold for one in batch for fold in _folds_of(*one)]
+            scores = _scored(resampler, scorer, folds)["test_score"]
+            ends = np.cumsum([len(splits) for *_, splits in batch])
+            return [part.mean() for part in np.split(scores, ends[:-1])]
+        if len(batch) > 1:  # One fold that needs a plain fit should not cost all their sharing.
+            return [mean for one in batch for mean in mean_scores([one])]
+        ((labels, _, splits),) = batch
+        fits = {"cv": splits, "scoring": for_plain, "params": params, "n_jobs": n_jobs}
+        return [plain.cross_val_score(estimator, X, labels, error_score="raise", **fits).mean()]
+
+    X, y = indexable(X, y)
+    draws = _rounds(resampler, X, y, options, check_random_state(random_state))
+    rounds, means = islice(draws, n_permutations + 1), []
+    size = max(1, resampler.batch_size // max(1, options["cv"].get_n_splits(X, y, groups)))
+    while batch := list(islice(rounds, size)):
+        means += mean_scores(batch)
+    score, others = means[0], np.array(means[1:])
+    return score, others, (np.sum(others >= score) + 1.0) / (n_permutations + 1)
 
 
-def _recalled(estimator: Any, X: Any, options: dict[str, Any]) -> tuple[Any, Any] | None:
-    """Return an estimator and an X under which permutations share their steps, if they may."""
-    with suppress(ValueError, TypeError, IndexError):  # scikit-learn reports what is wrong.
-        (prefix, model), params = final_of(estimator), options["params"] or {}
-        if not (
-            prefix and len(estimator) > 1 and is_ours(model) and options["n_jobs"] in (None, 1)
-        ):
-            return None
-        if get_config()["enable_metadata_routing"] or not all(n.startswith(prefix) for n in params):
-            return None
-        cv = splitter_of(options["cv"], is_classifier(model))
-        if isinstance(options["cv"], Iterable):  # It may have been used up.
-            options["cv"] = cv
-        if not (repeats_splits(cv) and ignores_y(estimator)) or draws_in_turn(estimator):
-            return None
-        (X,) = indexable(X)
-        numbers = np.arange(X.shape[0] if hasattr(X, "shape") else len(X), dtype=np.int64)
-        n_splits = cv.get_n_splits(numbers, None, options["groups"])
-        is_small = n_splits * getattr(X, "size", len(numbers)) <= LARGE_DATA
-        if is_small and getattr(model, "kernel", None) != "precomputed":
-            return with_recalled_steps(estimator, X, n_splits), numbers
-    return None
+def _recalled(estimator: Any, X: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Return an estimator and an X under which permutations share their steps."""
+    (prefix, model), params = final_of(estimator), options["params"] or {}
+    require(prefix and len(estimator) > 1 and is_ours(model) and options["n_jobs"] in (None, 1))
+    require(getattr(model, "kernel", None) != "precomputed")
+    require(not get_config()["enable_metadata_routing"])
+    require(all(name.startswith(prefix) for name in params))
+    cv = splitter_of(options["cv"], is_classifier(model))
+    require(repeats_splits(cv) and ignores_y(estimator) and not draws_in_turn(estimator))
+    (X,) = indexable(X)
+    numbers = np.arange(X.shape[0] if hasattr(X, "shape") else len(X), dtype=np.int64)
+    n_splits = cv.get_n_splits(numbers, None, options["groups"])
+    require(n_splits * getattr(X, "size", len(numbers)) <= LARGE_DATA)
+    return with_recalled_steps(estimator, X, n_splits), numbers
 
 
 _Round = tuple[Any, Any, Splits]  # y as the user gave it, as the solver takes it, and its splits.
 
 
-def _draws(
+def _rounds(
     resampler: Resampler, X: Any, y: Any, options: dict[str, Any], generator: Any
 ) -> Iterator[_Round]:
     """Yield the rows' own targets, and then shuffled ones without end."""
-    cv, groups, n = options["cv"], options["groups"], resampler.n_rows
-    members = np.zeros(n) if groups is None else np.asarray(groups)
+    groups, order = options["groups"], np.arange(resampler.n_rows)
+    members = np.zeros(len(order)) if groups is None else np.asarray(groups)
     blocks = [np.flatnonzero(members == group) for group in np.unique(members)]
-    order = np.arange(n)
     while True:
         labels = y[order] if type(y) is np.ndarray else _safe_indexing(y, order)
         targets = resampler.targets[order]
-        codes = targets if resampler.classifies else None
-        yield labels, targets, draw_splits(cv, X, labels, groups, codes)
+        yield labels, targets, _draw(resampler, X, labels, targets, options)
         for block in blocks:  # A row moves only within its group, as scikit-learn draws it.
             order[block] = generator.permutation(block)
-
-
-def _shared_means(resampler: Resampler, scoring: Scoring, batch: list[_Round]) -> list[Any] | None:
-    """Return each round's mean score, or None if plain fits must decide."""
-    rounds = [folds_of(*one) or [] for one in batch]
-    if not (all(rounds) and (results := _scored(resampler, scoring, list(chain(*rounds))))):
-        return None
-    ends = np.cumsum([*map(len, rounds)])
-    return [part.mean() for part in np.split(results["test_score"], ends[:-1])]

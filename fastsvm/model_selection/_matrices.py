@@ -43,6 +43,12 @@ _UNKNOWN_WIDTH = 100
 _BATCH_VALUES = 500_000
 
 
+def require(condition: Any) -> None:
+    """Give up sharing unless this holds. The caller then leaves the work to plain fits."""
+    if not condition:
+        raise LookupError("These folds need plain fits.")
+
+
 class Fold(NamedTuple):
     y: Any  # Of all rows, as the user gave it.
     targets: NDArray[Any]  # The same as reals, or as positions among the classes.
@@ -67,6 +73,10 @@ def _costs(kernel: str, X: Matrix | None, n: int, n_train: int) -> tuple[float, 
 def _pairwise(model: Any, X: Matrix, gamma: float) -> PairwiseMatrix | None:
     function = KernelFunction.of(model.kernel, lambda: gamma, model.coef0, model.degree)
     return pairwise_matrix(X, function, bool(getattr(model, "fit_intercept", True)))
+
+
+def _solver_on(model: Any, matrices: list[PairwiseMatrix]) -> StoredSolver:
+    return StoredSolver(matrices, model._settings(), Control(model.n_jobs))
 
 
 class SharedMatrix:
@@ -96,23 +106,19 @@ class SharedMatrix:
         return ScaleGamma(self._X, kind_of(self._model.kernel))
 
     @cached_property
-    def _solver(self) -> tuple[PairwiseMatrix, StoredSolver] | None:
-        if (pairwise := _pairwise(self._model, self._X, 1.0)) is None:
-            return None
-        return pairwise, StoredSolver(
-            [pairwise], self._model._settings(), Control(self._model.n_jobs)
-        )
+    def _stored(self) -> Any:
+        """The matrix and its solver. A failure is kept too, since each permutation would ask."""
+        pairwise = _pairwise(self._model, self._X, 1.0)
+        return pairwise and (pairwise, _solver_on(self._model, [pairwise]))
 
-    def solver(self, folds: list[Fold], weights: Floats) -> StoredSolver | None:
+    def solver(self, folds: list[Fold], weights: Floats) -> StoredSolver:
         """Return a solver of these folds, given each one's row of weights."""
-        gamma = self._model.gamma
+        require(self._stored)
+        gamma, (pairwise, solver) = self._model.gamma, self._stored
         fixed = 1 / self._X.shape[1] if isinstance(gamma, str) else float(gamma)
-        gammas = self._scale(weights) if self.gamma_varies else np.full(len(folds), fixed)
-        if not np.isfinite(gammas).all() or self._solver is None:
-            return None
-        pairwise, solver = self._solver
-        solver.gammas = gammas
-        return solver if pairwise.keep_digits(gammas, weights) else None
+        solver.gammas = self._scale(weights) if self.gamma_varies else np.full(len(folds), fixed)
+        require(np.isfinite(solver.gammas).all() and pairwise.keep_digits(solver.gammas, weights))
+        return solver
 
 
 class FoldMatrices:
@@ -123,13 +129,11 @@ class FoldMatrices:
 
     def __init__(self, model: Any, pipeline: Pipeline, X: Any, n_rows: int) -> None:
         self._model, self._pipeline, self._X, self._n_rows = model, pipeline, X, n_rows
-        rows: Any = plain_rows({}, X, reset=True)
-        self._numbers = rows
-        self._quick = (
-            only_standardises(pipeline) and type(rows) is np.ndarray and rows.dtype == np.float64
-        )
+        self._numbers: Any = plain_rows({}, X, reset=True)
+        is_array = type(self._numbers) is np.ndarray and self._numbers.dtype == np.float64
+        self._quick = is_array and only_standardises(pipeline)
         self.most_folds = max(1, _BATCH_VALUES // n_rows**2)
-        self._kept: dict[tuple[bytes, bytes], PairwiseMatrix | None] = {}
+        self._kept: dict[tuple[bytes, bytes], PairwiseMatrix] = {}
         self._most_kept = 0
 
     def pays(self, n_splits: int, rounds: int, n_train: int, cv: Any, n_jobs: int | None) -> bool:
@@ -143,46 +147,37 @@ class FoldMatrices:
             return n_folds * (saved + _FOLD) > (self._most_kept or n_folds) * price
         return n_jobs in (None, 1) and saved > price  # Processes fit the steps side by side.
 
-    def _transformed(self, fold: Fold) -> Matrix | None:
+    def _transformed(self, fold: Fold) -> Matrix:
         if self._quick:
             return standardised(self._numbers, fold.train)
         # Each row has one place in the matrix, but `fit_transform` may differ from `transform`.
         both = np.concatenate([fold.train, fold.test])
-        if np.bincount(both).max() > 1:
-            return None
+        require(np.bincount(both).max() == 1)
         X, y = _safe_indexing(self._X, fold.train), _safe_indexing(fold.y, fold.train)
         steps = FittedSteps.of(self._pipeline, X, y, {})
         train = check_X(self._model, steps.X, reset=True)
         test = check_X(self._model, steps.transform(_safe_indexing(self._X, fold.test)))
-        if (train.shape[0], test.shape[0]) != (len(fold.train), len(fold.test)):
-            return None
+        require((train.shape[0], test.shape[0]) == (len(fold.train), len(fold.test)))
         places = np.zeros(self._n_rows, np.int64)
         places[both] = np.arange(len(both))
         if sp.issparse(train):
             return canonical(sp.vstack([train, sp.csr_array(test)], "csr")[places])
         return np.concatenate([train, test])[places]
 
-    def _matrix(self, fold: Fold, weights: Floats) -> PairwiseMatrix | None:
+    def _matrix(self, fold: Fold, weights: Floats) -> PairwiseMatrix:
         model, kind = self._model, kind_of(self._model.kernel)
         key = fold.train.tobytes(), fold.test.tobytes()
         if key in self._kept:
             return self._kept[key]
         X = self._transformed(fold)
-        if X is None or not (kind.metric.from_dots or suits_dense(X)):
-            return None
+        require(kind.metric.from_dots or suits_dense(X))
         gamma = resolve_gamma(model.gamma, kind, X, weights) if "gamma" in kind.arguments else 1.0
-        matrix = _pairwise(model, KernelFunction(model.kernel).core_rows(X), gamma)
-        if matrix is not None and not matrix.keep_digits(np.array([gamma]), weights[None]):
-            matrix = None
+        matrix: Any = _pairwise(model, KernelFunction(model.kernel).core_rows(X), gamma)
+        require(matrix and matrix.keep_digits(np.array([gamma]), weights[None]))
         if len(self._kept) < self._most_kept:
             self._kept[key] = matrix
         return matrix
 
-    def solver(self, folds: list[Fold], weights: Floats) -> StoredSolver | None:
+    def solver(self, folds: list[Fold], weights: Floats) -> StoredSolver:
         """Return a solver of these folds, given each one's row of weights."""
-        matrices = []
-        for fold, own in zip(folds, weights, strict=True):
-            if (matrix := self._matrix(fold, own)) is None:
-                return None
-            matrices.append(matrix)
-        return StoredSolver(matrices, self._model._settings(), Control(self._model.n_jobs))
+        return _solver_on(self._model, list(map(self._matrix, folds, weights)))

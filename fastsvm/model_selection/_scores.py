@@ -90,15 +90,14 @@ class Scoring:
         predicts = self.predictions_only or any(self._quick.values())
         found: Any = model.predict(X) if predicts else None
         scores = {}
-        if self.predictions_only:
-            classes = getattr(model, "classes_", None)
-            model = FoldModel(classes, lambda _: found, lambda _: NotImplemented)
         for name, scorer in self._scorers.items():
             quick = self._quick.get(name)
             scores[name] = quick and quick(np.asarray(y)[rows], found)
             if scores[name] is None:
+                if self.predictions_only:
+                    classes = getattr(model, "classes_", None)
+                    model = FoldModel(classes, lambda _: found, lambda _: NotImplemented)
                 with alone():
-                    scores[name] = float(
-                        scorer(scorers.as_estimator(model), X, _safe_indexing(y, rows))
-                    )
+                    own = _safe_indexing(y, rows)
+                    scores[name] = float(scorer(scorers.as_estimator(model), X, own))
         return scores

@@ -139,6 +139,8 @@ def test_failures_are_reported_as_scikit_learn_reports_them():
         ours.cross_val_predict(SVC(), X, Y, cv=splits)
     with pytest.raises(ValueError, match="infeasible"):
         ours.permutation_test_score(NuSVC(nu=0.9), X, Y > 0)
+    with pytest.raises(ValueError, match="'groups' parameter should not be None"):
+        ours.cross_val_score(SVC(), X, Y, cv=theirs.GroupKFold(2).split(X))
     with pytest.raises(ValueError, match="NaN"):
         ours.cross_val_predict(SVC(), X * np.nan, Y)
 
@@ -148,13 +150,13 @@ def test_failures_are_reported_as_scikit_learn_reports_them():
 )
 def test_an_unbeaten_class_needs_only_its_own_pairs(model, monkeypatch):
     rows, labels = blobs(60, k=6, sep=1.5)
-    fit, solved = _resampler.fit_classifiers, []
+    fit, solved = _resampler.Resampler._fit_pairs, []
 
-    def count(*arguments, pairs):
-        solved.append(pairs.size)
-        return fit(*arguments, pairs=pairs)
+    def count(*arguments):
+        solved.append(arguments[-1].size)
+        return fit(*arguments)
 
-    monkeypatch.setattr(_resampler, "fit_classifiers", count)
+    monkeypatch.setattr(_resampler.Resampler, "_fit_pairs", count)
     found, expected = both("cross_val_predict", model, rows, labels, cv=theirs.LeaveOneOut())
     assert_array_equal(found, expected)
     assert 0.5 < np.mean(found == labels) < 1
