@@ -49,6 +49,8 @@ void find_centre(const View& X, Span<const Index> sample, KernelFunction& functi
     constexpr Index kRun = 32;
     const Index count = sample.size();
     values.resize(count * kRun);
+    function.frame.columns.reserve(X.cols);
+    function.frame.shift.reserve(X.cols);
     for (Index first = 0; first < X.cols; first += kRun) {
       const Index run = std::min(kRun, X.cols - first);
       for (Index s = 0; s < count; ++s) {
@@ -141,10 +143,14 @@ void choose_frame(const Matrix& X, Span<const Index> rows, bool centred, KernelF
   X.visit([&](const auto& view) {
     if (centred) find_centre(view, sample, function);
     for (Index s = 0; s < count; ++s) {
+      double norm = 0;
+      Index nonzeros = 0;
       function.frame.for_each_shifted(view, sample[s], [&](Index, double x) {
-        norms[s] += function.norm_term(x);
-        terms += x != 0;
+        norm += function.norm_term(x);
+        nonzeros += x != 0;
       });
+      norms[s] = norm;
+      terms += static_cast<double>(nonzeros);
     }
   });
   terms /= static_cast<double>(count);
@@ -163,6 +169,9 @@ double entry_origin(const Matrix& X, const double* weights) {
   const Index row = std::max_element(weights, weights + X.rows) - weights;
   X.visit(
       [&](const auto& view) { view.for_each(row, [&](Index, double x) { values.push_back(x); }); });
+  const Index count = std::min(length(values), kMostSample);
+  for (Index s = 0; s < count; ++s) values[s] = values[s * length(values) / count];
+  values.resize(count);
   return values.empty() ? 0 : median(values);
 }
 

@@ -145,17 +145,20 @@ double KernelFunction::cost(Index columns, simd::Entries entries) const {
   return kMapCycles + kFeatureCycles * frame.typical.terms * std::max(passes, scattered ? 3.0 : 1);
 }
 
-KernelTraits KernelFunction::traits(Span<const double> single_scales) const {
-  // Typical values below this would leave float32's range in the block solver.
-  constexpr double kLeastError = 1e-20;
+KernelTraits KernelFunction::traits() const {
   const double scale = error_scale<float>(frame.typical);
   KernelTraits traits;
   traits.cheap_sums = linear();
   traits.typical = diagonal(frame.typical);
   traits.relative_error = by_distance();
   traits.single_error = scale * scale;
-  traits.has_single = all_fit(single_scales) && traits.single_error > kLeastError;
   return traits;
+}
+
+bool KernelFunction::suits_single(Span<const double> error_scales) const {
+  // Typical values below this would leave float32's range in the block solver.
+  constexpr double kLeastError = 1e-20;
+  return all_fit(error_scales) && traits().single_error > kLeastError;
 }
 
 bool all_fit(Span<const double> error_scales) {

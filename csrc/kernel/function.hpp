@@ -38,6 +38,10 @@ struct Frame {
   void for_each_shifted(const View& X, Index row, Visit&& visit) const {
     const Index count = length(columns);
     if (count == 0) return X.for_each(row, visit);
+    if (!View::kSparse && count == X.cols) {
+      const double* const centre = shift.data();
+      return X.for_each(row, [&](Index k, double value) { visit(k, value - centre[k]); });
+    }
     Index next = 0;
     const auto catch_up = [&](Index column) {
       for (; next < count && columns[next] < column; ++next) visit(columns[next], -shift[next]);
@@ -137,8 +141,9 @@ struct KernelFunction {
   static constexpr double kErrorFloor = 0x1p-79;
   // Throws invalid_argument unless float64 can hold all rows, given their error scales in it.
   void require_fit(Span<const double> error_scales) const;
-  // The traits that follow from the function, given each row's float32 error scale.
-  KernelTraits traits(Span<const double> single_scales) const;
+  // Whether float32 will do, given each row's error scale in it.
+  bool suits_single(Span<const double> error_scales) const;
+  KernelTraits traits() const;  // Those that follow from the function.
 
   // About how many cycles one row of a float32 tile takes.
   double cost(Index columns, simd::Entries entries = simd::Entries::kReals) const;

@@ -136,6 +136,7 @@ class HostedKernel final : public Kernel {
   }
 
   KernelTraits traits() const override { return traits_; }
+  bool has_single() const override { return !single_scales_.empty(); }
   ErrorScales error_scales(Precision precision) const override {
     const auto& scales = precision == Precision::kSingle ? single_scales_ : double_scales_;
     return {scales, scales};
@@ -157,7 +158,7 @@ std::unique_ptr<Kernel> hosted_kernel(Host host, Span<const double> diagonal) {
   std::vector<double> scales(diagonal.begin(), diagonal.end());
   KernelTraits traits;
   traits.typical = exact_error_scales(scales);
-  return std::make_unique<HostedKernel>(host, kCallable, traits, scales, scales);
+  return std::make_unique<HostedKernel>(host, kCallable, traits, std::vector<double>(), scales);
 }
 
 std::unique_ptr<Kernel> device_kernel(Host host, const KernelFunction& function,
@@ -173,9 +174,9 @@ std::unique_ptr<Kernel> device_kernel(Host host, const KernelFunction& function,
   }
   function.require_fit(doubles);
   // The worst order widens the bound, but hardly the usual error, which is what traits describe.
-  KernelTraits traits = function.traits(singles);
+  KernelTraits traits = function.traits();
   traits.on_device = true;
-  traits.has_single = traits.has_single && single && !function.linear();
+  if (!single || function.linear() || !function.suits_single(singles)) singles.clear();
   return std::make_unique<HostedKernel>(host, kDevice, traits, std::move(singles),
                                         std::move(doubles));
 }

@@ -17,7 +17,6 @@ class Points;
 
 // What a solver may know of a kernel: its accuracy and its costs.
 struct KernelTraits {
-  bool has_single = false;      // Float32 values are available.
   bool symmetric = false;       // Target i is source i, and K(j, i) may stand in for K(i, j).
   bool calling_thread = false;  // Only the thread that called the core may use its operators.
   bool on_device = false;       // Values take almost no time, and each call for some takes long.
@@ -42,6 +41,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual KernelTraits traits() const = 0;
+  // Whether there are float32 values. Ask before using any: it may first have to prepare them.
+  virtual bool has_single() const = 0;
   virtual ErrorScales error_scales(Precision precision) const = 0;
   // An operator for one problem at a time. It borrows the kernel and the team.
   virtual std::unique_ptr<KernelOperator> open(Team& team, Index cache_bytes) const = 0;

@@ -26,7 +26,7 @@ Span<const Index> KernelOperator::all_mapped(Span<const Index> rows) {
 
 void KernelOperator::begin(Route route) {
   route_ = route;
-  precision_ = traits_.has_single ? Precision::kSingle : Precision::kDouble;
+  precision_ = has_single() ? Precision::kSingle : Precision::kDouble;
   values_ = seconds_ = 0;
 }
 

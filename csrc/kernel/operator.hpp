@@ -53,6 +53,7 @@ class KernelOperator {
 
   const Kernel& kernel() const { return kernel_; }
   const KernelTraits& traits() const { return traits_; }
+  virtual bool has_single() const { return kernel_.has_single(); }
   Team& team() const { return team_; }
 
   // Turns to a new problem, whose row i is the kernel's rows[i]; with no rows, the kernel's i.

@@ -98,25 +98,25 @@ struct OwnedPoints {
   explicit OwnedPoints(const KernelFunction& given) : function(given), points(function) {}
 
   const KernelFunction function;
-  PointSet points;
+  mutable PointSet points;
 };
 
 class FeatureKernel final : OwnedPoints, public PointKernel {
  public:
   FeatureKernel(const KernelFunction& given, const Matrix& X, Span<const Index> rows, Team& team)
-      : OwnedPoints(given), PointKernel(points, points) {
+      : OwnedPoints(given), PointKernel(points, points), X_(X), rows_(rows) {
     Points<double>& doubles = points.doubles;
     if (!doubles.borrow(X, rows, team) && !doubles.defer(X, rows, team))
       doubles.assign(X, rows, &team);
     doubles.require_fit();
-    if (function.frame.sparse) {
-      // This spares reading the zeros of a dense X again.
-      std::vector<Index> all(rows.size());
-      std::iota(all.begin(), all.end(), 0);
-      points.singles.assign(doubles, all, &team);
-    } else {
-      points.singles.assign(X, rows, &team);
-    }
+    // The small route takes no float32 values, and on long rows their copy would cost it most.
+    if (rows.size() > kMostSmallRows) copy_singles(&team);
+  }
+
+  bool has_single() const override {
+    const std::lock_guard lock(mutex_);
+    if (!has_single_) copy_singles(nullptr);
+    return *has_single_;
   }
 
   const Points<double>* own_rows() const override { return &points.doubles; }
@@ -130,7 +130,22 @@ class FeatureKernel final : OwnedPoints, public PointKernel {
   }
 
  private:
+  void copy_singles(Team* team) const {
+    if (function.frame.sparse) {
+      // This spares reading the zeros of a dense X again.
+      std::vector<Index> all(rows_.size());
+      std::iota(all.begin(), all.end(), 0);
+      points.singles.assign(points.doubles, all, team);
+    } else {
+      points.singles.assign(X_, rows_, team);
+    }
+    has_single_ = PointKernel::has_single();
+  }
+
+  const Matrix X_;
+  const Span<const Index> rows_;
   mutable std::mutex mutex_;
+  mutable std::optional<bool> has_single_;  // Empty until the float32 rows exist.
   mutable bool asked_ = false;
   mutable std::optional<ColumnIndex> index_;
 };
@@ -138,11 +153,12 @@ class FeatureKernel final : OwnedPoints, public PointKernel {
 }  // namespace
 
 KernelTraits PointKernel::traits() const {
-  const KernelFunction& function = targets_.singles.function();
-  KernelTraits traits = function.traits(targets_.singles.error_scales());
+  const Points<double>& points = targets_.doubles;
+  const KernelFunction& function = points.function();
+  KernelTraits traits = function.traits();
   traits.symmetric = &targets_ == &sources_;
-  traits.slow_load = function.frame.sparse && targets_.singles.columns() > Frame::kFewColumns;
-  traits.cost = function.cost(targets_.singles.columns(), targets_.singles.entries());
+  traits.slow_load = function.frame.sparse && points.columns() > Frame::kFewColumns;
+  traits.cost = function.cost(points.columns(), points.entries());
   return traits;
 }
 

@@ -36,6 +36,9 @@ class PointKernel : public TiledKernel {
       : targets_(targets), sources_(sources) {}
 
   KernelTraits traits() const override;
+  bool has_single() const override {
+    return targets_.singles.function().suits_single(targets_.singles.error_scales());
+  }
   ErrorScales error_scales(Precision precision) const override {
     return {targets_.error_scales(precision), sources_.error_scales(precision)};
   }
@@ -53,7 +56,7 @@ class PointKernel : public TiledKernel {
   const PointSet& sources_;
 };
 
-// Among these rows of X, which must outlive the result. Index i stands for X's row rows[i].
+// Among these rows of X. Both must outlive the result. Index i stands for X's row rows[i].
 std::unique_ptr<Kernel> feature_kernel(const KernelFunction& function, const Matrix& X,
                                        Span<const Index> rows, const Limits& limits);
 

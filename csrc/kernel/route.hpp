@@ -25,4 +25,7 @@ enum class Route : int {
   kDevice,  // On the model's GPU, if it has one.
 };
 
+// Beyond this many rows, float32 values of those that move cost less than float64 ones of all.
+inline constexpr int kMostSmallRows = 128;
+
 }  // namespace fastsvm

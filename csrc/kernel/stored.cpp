@@ -149,6 +149,7 @@ class StoredKernel final : public TiledKernel {
   }
 
   KernelTraits traits() const override { return traits_; }
+  bool has_single() const override { return exact_ != nullptr; }
   ErrorScales error_scales(Precision precision) const override {
     return exact_ ? exact_->error_scales(precision) : ErrorScales{error_scales_, error_scales_};
   }
@@ -196,11 +197,12 @@ std::unique_ptr<Kernel> stored_kernel(const StoredMatrix& stored) {
 Index store_values(std::unique_ptr<Kernel>& kernel, Index bytes, bool forced,
                    const Limits& limits) {
   const KernelTraits traits = kernel->traits();
-  const bool storable = traits.has_single && traits.symmetric && !traits.cheap_sums &&
-                        dynamic_cast<TiledKernel*>(kernel.get());
+  const bool storable =
+      traits.symmetric && !traits.cheap_sums && dynamic_cast<TiledKernel*>(kernel.get());
   const Index size = kernel->n_targets();
   const Index row_bytes = round_up(size, kTileLanes) * Index{sizeof(float)};
   if (!storable || !(traits.costly() || forced) || row_bytes > bytes / size) return 0;
+  if (!kernel->has_single()) return 0;
   Team team(limits);
   std::unique_ptr<TiledKernel> exact(static_cast<TiledKernel*>(kernel.release()));
   kernel = std::make_unique<StoredKernel>(std::move(exact), team);

@@ -21,13 +21,14 @@ T* advance(T* pointer, Index offset) {
 
 // How many problems to solve side by side. They divide the cache, and one with too small a share
 // computes its values several times over. Then it is better for more threads to share each problem.
-Index problems_at_once(const KernelTraits& traits, const Batch& batch, int threads) {
+Index problems_at_once(const Kernel& kernel, const Batch& batch, int threads) {
   constexpr Index kWantedRows = 1024;  // In a problem's cache: two blocks.
+  const KernelTraits traits = kernel.traits();
   if (traits.calling_thread) return 1;
   const Index most = std::clamp<Index>(batch.count, 1, threads);
   if (!traits.worth_caching() || most <= 2) return most;
   const Index rows = ceil_div(batch.all.rows, batch.count);
-  const Index wanted_bytes = rows * std::min(rows, kWantedRows) * (traits.has_single ? 4 : 8);
+  const Index wanted_bytes = rows * std::min(rows, kWantedRows) * (kernel.has_single() ? 4 : 8);
   // A cache that is too small even for one is of little use, however it is divided.
   const Index room = batch.cache_bytes / std::max<Index>(wanted_bytes, 1);
   return room == 0 ? most : std::clamp<Index>(room, 2, most);
@@ -42,7 +43,7 @@ void for_each_problem(const Kernel& kernel, const Batch& batch, const SmoOptions
   Team team(granted);
   const bool in_turn = kernel.traits().calling_thread;
   if (!in_turn) team.stay_awake();
-  const Index at_once = problems_at_once(kernel.traits(), batch, team.threads());
+  const Index at_once = problems_at_once(kernel, batch, team.threads());
   std::vector<std::unique_ptr<Kernel>> kernels(team.threads());
   std::vector<double> gammas(team.threads());
   std::vector<std::unique_ptr<Workspace>> workspaces(team.threads());

@@ -21,7 +21,7 @@ BlockSmo::BlockSmo(const Problem& problem, Iterate iterate, const SmoOptions& op
       gradient_(kernel, options.route, iterate.sums, problem.rows,
                 copy_or_zeros(iterate.evaluated_at, problem.rows)),
       variables_(problem, iterate.beta, gradient_),
-      schedule_(options, kernel.traits(), problem.variables()),
+      schedule_(options, kernel.traits(), kernel.has_single(), problem.variables()),
       workspace_(workspace),
       monitor_(kernel.team().monitor()) {}
 

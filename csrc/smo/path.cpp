@@ -74,7 +74,7 @@ void copy_scaled(Iterate from, double factor, const Problem& problem, Iterate to
 
 bool reuse_pays(const Kernel& kernel, Index rows, Index cache_bytes) {
   const KernelTraits traits = kernel.traits();
-  const bool fits = rows * (traits.has_single ? 4 : 8) <= cache_bytes / rows;
+  const bool fits = rows * (kernel.has_single() ? 4 : 8) <= cache_bytes / rows;
   return fits && !traits.cheap_sums && (traits.costly() || rows <= kMostCheapRows);
 }
 

@@ -21,11 +21,6 @@ void assign_all(PointSet& points, const Matrix& X, Team& team, Index kept) {
   points.assign(X, rows, team, kept);
 }
 
-KernelTraits limited(KernelTraits traits, bool has_single) {
-  traits.has_single &= has_single;
-  return traits;
-}
-
 }  // namespace
 
 RemoteShard::RemoteShard(const KernelFunction& function, const Matrix& X, Span<const Index> rows,
@@ -87,7 +82,7 @@ Coordinator::Coordinator(const KernelFunction& function, const Matrix& X, bool h
       sources_(points_of(function_, X, {}, team)),
       kernel_(sources_, sources_),
       workspace_(kernel_, team, 0),
-      schedule_(options, limited(kernel_.traits(), has_single), all_rows) {}
+      schedule_(options, kernel_.traits(), has_single, all_rows) {}
 
 void Coordinator::set_sources(const Matrix& X, Index kept) {
   assign_all(sources_, X, workspace_.kernel->team(), kept);

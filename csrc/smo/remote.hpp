@@ -23,7 +23,7 @@ class RemoteShard {
 
   ActiveVariables& variables() { return variables_; }
   Gradient& gradient() { return gradient_; }
-  bool has_single() const { return operator_->traits().has_single; }
+  bool has_single() const { return operator_->has_single(); }
 
   void add_sources(const Matrix& X);
   // Gives these sources new coefficients. `variables` has each one's place here, or −1.

@@ -43,12 +43,13 @@ constexpr double kRevivingGaps = 100;
 
 }  // namespace
 
-Schedule::Schedule(const SmoOptions& options, const KernelTraits& traits, Index variables)
+Schedule::Schedule(const SmoOptions& options, const KernelTraits& traits, bool single,
+                   Index variables)
     : options_(options),
       traits_(traits),
       n_variables_(variables),
       most_idle_updates_(kIdleUpdates + kIdleUpdatesPerVariable * variables),
-      single_(traits.has_single),
+      single_(single),
       block_size_(kFirstBlock) {}
 
 Action Schedule::next(const Report& report) {

@@ -63,7 +63,7 @@ struct SmoOutcome {
 
 class Schedule {
  public:
-  Schedule(const SmoOptions& options, const KernelTraits& traits, Index variables);
+  Schedule(const SmoOptions& options, const KernelTraits& traits, bool single, Index variables);
 
   // Takes in the report on the start or on the last action.
   Action next(const Report& report);

@@ -7,12 +7,10 @@
 
 namespace fastsvm {
 
-// Beyond this many rows, float32 values of those that move cost less than float64 ones of all.
 bool SmallSolver::suits(const Problem& problem, const KernelTraits& traits) {
-  constexpr Index kMostRows = 128;
   constexpr double kMostWork = 4e9;  // About 0.1 s, in which Ctrl-C goes unheard.
   const auto pairs = static_cast<double>(problem.rows * problem.rows);
-  return problem.rows <= kMostRows && pairs * traits.cost <= kMostWork;
+  return problem.rows <= kMostSmallRows && pairs * traits.cost <= kMostWork;
 }
 
 SmoOutcome SmallSolver::run(const Problem& problem, double* beta, Sums sums, SmoOptions options) {
@@ -24,9 +22,7 @@ SmoOutcome SmallSolver::run(const Problem& problem, double* beta, Sums sums, Smo
   for (Index s : rows_) values_[s] = storage_.data() + s * stride;
   kernel_.fill_small(rows_, values_.data());
 
-  KernelTraits traits = kernel_.traits();
-  traits.has_single = false;
-  Schedule schedule(options, traits, problem.variables());
+  Schedule schedule(options, kernel_.traits(), /*single=*/false, problem.variables());
   Variables variables(problem, beta, sums, rows_, kernel_.team());
   Report report = evaluate(variables, sums);
   for (Action action; (action = schedule.next(report)) != Action::kStop;) {

@@ -66,4 +66,4 @@ cdef class DeviceKernel(HostedKernel):
         self.kernel = device_kernel(self.host(answer), core, sizes, columns, single)
 
     def has_single(self):
-        return self.kernel.get().traits().has_single
+        return self.kernel.get().has_single()

@@ -59,11 +59,11 @@ cdef extern from "kernel/point_kernel.hpp" namespace "fastsvm" nogil:
         bool from_dots()
 
     cdef cppclass KernelTraits:
-        bool has_single
         double typical
 
     cdef cppclass Kernel:
         KernelTraits traits()
+        bool has_single() except +
 
     unique_ptr[Kernel] feature_kernel(KernelFunction&, const Matrix&, IndexSpan, Limits) except +
 

@@ -16,6 +16,7 @@ from fastsvm._common.device import on_host
 from fastsvm._core import solvers
 from fastsvm._estimator.inputs import check_X, check_X_y
 from fastsvm._solvers.kernel.expansion import Expansion
+from fastsvm._solvers.kernel.frame import by_rows
 from fastsvm._solvers.kernel.functions import kernel_name
 from fastsvm._solvers.kernel.hosted import HostedGram, HostedRows, needs_blocks
 
@@ -31,8 +32,10 @@ class FromRows:
 
     def check_training(self, model: Any, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
         if not isinstance(model, OutlierMixin):
-            return check_X_y(model, on_host(X), y, **options)
-        return check_X(model, on_host(X), reset=True), y
+            X, y = check_X_y(model, on_host(X), y, **options)
+        else:
+            X = check_X(model, on_host(X), reset=True)
+        return by_rows(X), y
 
     def in_blocks(self, model: Any, X: Any) -> bool:
         """Say whether a fit on these rows asks Python for values as it goes."""

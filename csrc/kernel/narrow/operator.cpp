@@ -48,9 +48,8 @@ NarrowOperator::NarrowOperator(const KernelOperator& plain, double mean_square)
   }
   const bool in_range = function().gamma > 1e-15 && function().gamma < 1e15;
   const auto terms = static_cast<Index>(function().frame.typical.terms);
+  has_single_ = in_range && relative_error<float>(largest, points_.columns()) <= kMostSingleError;
   traits_ = {};
-  traits_.has_single =
-      in_range && relative_error<float>(largest, points_.columns()) <= kMostSingleError;
   traits_.relative_error = true;
   traits_.typical = 1;
   // A row feels the rounding only of its neighbours' terms.

@@ -22,6 +22,7 @@ class NarrowOperator final : public KernelOperator {
   NarrowOperator(const KernelOperator& plain, double mean_square);
 
   const KernelFunction& function() const { return points_.function(); }
+  bool has_single() const override { return has_single_; }
   // For each place, the row of the plain operator's problem.
   const std::vector<Index>& order() const { return tree_.order(); }
   // The gap that the sums have to resolve, which sets what they may skip.
@@ -70,6 +71,7 @@ class NarrowOperator final : public KernelOperator {
   const Points<double>& points_;
   const Tree tree_;
   std::vector<Index> ordered_;  // By place.
+  bool has_single_;
   double goal_ = 0;
   std::tuple<Targets<float>, Targets<double>> prepared_;
   std::tuple<Sources<float>, Sources<double>> sources_;

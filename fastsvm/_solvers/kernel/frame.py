@@ -14,6 +14,8 @@ from fastsvm._solvers.kernel.functions import KernelFunction, Kind
 
 # The core keeps four bytes a column for each thread. Beyond this width, empty columns are dropped.
 _WIDEST = 1 << 20
+# Up to this many rows, the passes over X take about as long as all kernel values.
+_FEW_ROWS = 256
 # Below this, gamma="scale" would overflow the kernel.
 _LEAST_SPREAD = 1e-290
 
@@ -53,6 +55,18 @@ def choose_frame(X: Matrix, rows: Indices, function: KernelFunction, balanced: b
     fields["columns"] = np.frombuffer(fields["columns"], np.int64)
     fields["shift"] = np.frombuffer(fields["shift"])
     return Frame(**fields)
+
+
+def by_rows(X: Matrix) -> Matrix:
+    """Copy few, long rows that lie column by column: each pass along one would read all of X."""
+    if not isinstance(X, np.ndarray) or X.strides[1] == X.itemsize:
+        return X
+    if len(X) > min(_FEW_ROWS, X.shape[1] - 1):
+        return X
+    rows = np.empty(X.shape, X.dtype)
+    for columns in row_blocks(X.shape[1], len(X), 1 << 15):  # Each block stays in the cache.
+        rows[:, columns] = X[:, columns]
+    return rows
 
 
 def used_columns(*matrices: Matrix) -> Indices:

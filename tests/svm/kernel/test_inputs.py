@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from support import allocates_under
 
 from fastsvm import SVC
+from fastsvm._solvers.kernel.routes import Route
 
 
 def read_only(X):
@@ -74,6 +75,16 @@ def test_every_container_gives_the_same_model(name, container):
     for rows in (X, X[:1]):
         np.testing.assert_allclose(outputs(plain, convert(rows)), outputs(plain, rows), atol=1e-4)
         np.testing.assert_allclose(other.predict(convert(rows)), plain.predict(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("route", [Route.AUTO, Route.BLOCKS], ids=lambda route: route.name)
+@pytest.mark.parametrize("container", ["fortran", "strided", "reversed", "float32"])
+def test_few_long_rows_give_the_optimum_in_any_layout(container, route, force):
+    force(route)
+    X, y = np.random.default_rng(0).integers(50, 60, (20, 4001)).astype(float), np.arange(20) % 2
+    model = SVC().fit(CONTAINERS[container](X), y)
+    assert_certified(model, X, y)
+    np.testing.assert_array_equal(model.support_vectors_, X[model.support_])
 
 
 @every_machine
