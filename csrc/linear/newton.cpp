@@ -208,11 +208,13 @@ class Newton final : public SecondOrderSolver {
     };
     // After an exact direction on a hinge, the Hessian tells the next gradient more cheaply.
     const bool on_trust = full_steps_ && (likelihood_ || !exact_) && !team.monitor().expired();
-    const LinePoint first = point(1, datafit.aim(direction_.data(), on_trust));
-    const double flat =
-        on_trust && std::abs(first.slope) <= -kFlatOnTrust * first_slope && !first.rose
-            ? kFlatOnTrust
-            : kFlat;
+    const LossTotals at_end = datafit.aim(direction_.data(), on_trust);
+    const LinePoint first = point(1, at_end);
+    // A step that takes nearly all of the objective must be flat beside what it leaves.
+    const double left = at_end.value + ridge(model, model) / 2 + along + square / 2;
+    const double share = penalty.l2 > 0 && likelihood_ ? std::min(left / -first_slope, 1.0) : 1;
+    const bool trusted = std::abs(first.slope) <= -kFlatOnTrust * share * first_slope;
+    const double flat = share * (on_trust && trusted && !first.rose ? kFlatOnTrust : kFlat);
     // Without a penalty, separable rows fall for ever.
     const double longest = penalty.l2 > 0 ? kInfinity : 4;
     const auto probe = [&](double step) { return point(step, datafit.probe(step)); };
@@ -241,10 +243,12 @@ class Newton final : public SecondOrderSolver {
 
   // Rows that have separated by far have no curvature left to lose. Then the Hessian is singular
   // along their margins, and the gradient at W = 0, to which every row adds, is not in its range.
+  // A wild row can swamp that test, and a warm start may have skipped the steps that would have
+  // shown the separation. So there a cold fit decides.
   bool optimum_exists() override {
     if (penalty.l2 > 0) return true;
     if (datafit.totals.value == 0 || team.monitor().expired()) return false;
-    if (steps_ == 0 && datafit.scores * datafit.cols <= kMostFactorised) factorise();
+    if (warm_) return cold_fit_converges();
     if (preconditioner_.kind() == Kind::kDiagonal) return true;
     datafit.start(Reals(datafit.size).data(), Precision::kDouble);
     gradient_ = datafit.correlation;
@@ -258,12 +262,21 @@ class Newton final : public SecondOrderSolver {
            datafit.totals.value >= rule.constant.objective * (1 - StoppingRule::kLeastGain);
   }
 
+  bool cold_fit_converges() {
+    StoppingRule patient = rule;
+    patient.max_iter = Options().max_iter;
+    Reals cold = constant_model();
+    const Subproblem same{datafit, penalty, patient, cold, team};
+    return solve_by_newton(same, Precision::kDouble, sigma_).status == Status::kConverged;
+  }
+
   Preconditioner preconditioner_;
   ConjugateGradients solver_;
   Reals gradient_, direction_;  // The gradient is negated.
   const bool likelihood_ =
       datafit.kind == LossKind::kLogistic || datafit.kind == LossKind::kSoftmax;
   const Index weights_;  // The entries of a table before the intercepts.
+  const bool warm_ = std::count(model.begin(), model.begin() + weights_, 0.0) < weights_;
   double& sigma_;
   const double largest_sigma_;
   bool full_steps_;       // Whether a step of 1 is likely to be kept.

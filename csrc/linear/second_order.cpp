@@ -25,8 +25,7 @@ Outcome SecondOrderSolver::solve(Precision precision) {
   const bool late = team.monitor().expired();
   restart(precision);
   if (!rule.is_fair_start(datafit.totals.value + penalty.value(model, team))) {
-    std::fill(model.begin(), model.end(), 0.0);
-    std::copy_n(rule.constant.intercepts, datafit.scores, &model[datafit.cols * datafit.width]);
+    model = constant_model();
     restart(precision);
   }
   double last_objective = kInfinity;
@@ -74,6 +73,12 @@ Outcome SecondOrderSolver::solve(Precision precision) {
     }
     last_gain_ = step(estimate);
   }
+}
+
+Reals SecondOrderSolver::constant_model() const {
+  Reals table(datafit.size);
+  std::copy_n(rule.constant.intercepts, datafit.scores, &table[datafit.cols * datafit.width]);
+  return table;
 }
 
 void SecondOrderSolver::restart(Precision precision) {

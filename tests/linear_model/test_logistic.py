@@ -136,6 +136,25 @@ def test_separable_classes_without_a_penalty_warn(k, tol, solver):
     assert model.score(X, y) == 1
 
 
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("far", [40, 1e3, 1e8])
+@pytest.mark.parametrize(("wild", "unit"), [(1e8, 1), (1, 1e-8)])
+def test_a_warm_start_from_huge_weights_hides_no_separation(k, far, wild, unit):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(150, 3)), np.arange(150) % k
+    X[:, 0] += y
+    X[0, 0] = -wild
+    X[:, 2] = unit * (np.arange(150) < 12)
+    model = LogisticRegression(C=np.inf, warm_start=True).fit(X, y)
+    assert model.fit(X, y).converged_
+
+    X[y != k - 1, 2] = 0  # Only the last class has this feature now.
+    model.coef_[:, 2] = 0
+    model.coef_[-1, 2] = far / unit
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        assert not model.fit(X, y).converged_
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

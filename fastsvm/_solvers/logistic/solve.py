@@ -61,9 +61,7 @@ def _solve_by_lbfgs(
     while found.gap[0] > options.tol and n_iter < options.max_iter and not control.expired():
         if idle == _PATIENCE or n_iter >= _MOST_ITERATIONS or not fits:
             rest = replace(options, max_iter=options.max_iter - n_iter, dual=False)
-            # Without a penalty, weights that have run off would hide that classes separate.
-            start = found.models if problem.l1 or problem.l2 else None
-            found = solve(design, problem, rest, control, start)
+            found = solve(design, problem, rest, control, found.models)
             found.n_iter += n_iter
             return found
         with np.errstate(all="ignore"):  # The engine drops a model that has overflowed.
