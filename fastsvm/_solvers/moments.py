@@ -25,6 +25,8 @@ _SPARSE_BLOCK_ENTRIES = 1 << 20
 _DENSE_FROM = 0.05
 # Up to this many classes, multiplying by zeros takes less time than building a sparse matrix.
 _FEW_CLASSES = 4
+# From this many entries a class, a step of a loop takes less time than filling a temporary.
+_LOOP_ENTRIES = 1 << 14
 # The squares of smaller features, and sums of them, lose digits to underflow.
 SMALLEST_FEATURE = 1e-145
 
@@ -171,13 +173,21 @@ class _Groups:
     def means(self, rows: Matrix) -> Floats:
         return dense(self._members @ rows) / self.counts[:, None]
 
+    def subtract(self, rows: Floats, of_each: Floats) -> None:
+        """Take from every row its class's vector."""
+        if rows.size < _LOOP_ENTRIES * len(of_each):
+            rows -= of_each.repeat(self.sizes, axis=0)
+            return
+        for own, vector in zip(np.split(rows, self.firsts[1:]), of_each, strict=True):
+            own -= vector
+
 
 def _add_dense(moments: Moments, rows: Floats, sorted_codes: Indices, weights: Floats) -> None:
     """Add rows to `moments`. They are overwritten by a Z for which ZᵀZ is the scatter added."""
     groups = _Groups(sorted_codes, weights)
     # Averaging differences from one row keeps an offset out of the sums, and constants exact.
     origins = rows[groups.firsts]
-    rows -= origins.repeat(groups.sizes, axis=0)
+    groups.subtract(rows, origins)
     means = groups.means(rows)
 
     earlier = moments.counts[groups.classes]
@@ -188,7 +198,7 @@ def _add_dense(moments: Moments, rows: Floats, sorted_codes: Indices, weights: F
 
     # Centred rows sum to 0, so moving a class by this step adds just the term in `Moments.__add__`.
     steps = np.sqrt(earlier / counts)[:, None] * apart
-    rows -= (means - steps).repeat(groups.sizes, axis=0)
+    groups.subtract(rows, means - steps)
     if (weights != 1).any():
         rows *= np.sqrt(weights)[:, None]
     _add_squares(moments.scatter, rows, sorted_codes)
