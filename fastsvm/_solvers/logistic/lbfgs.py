@@ -9,7 +9,7 @@ from scipy import linalg, optimize
 
 from fastsvm._common.arrays import Floats
 from fastsvm._common.control import Control
-from fastsvm._solvers.linear.problem import FREE
+from fastsvm._solvers.linear.problem import FREE, Options
 from fastsvm._solvers.logistic.objective import Objective
 
 # The pairs that L-BFGS remembers. Each costs several passes over all the variables.
@@ -61,23 +61,31 @@ class _Variables:
 
 
 def improve(
-    objective: Objective, table: Floats, decorrelate: bool, max_iter: int, control: Control
+    objective: Objective, table: Floats, decorrelate: bool, options: Options, control: Control
 ) -> tuple[Floats, int]:
-    """Return the table that up to `max_iter` iterations reach from this one, and their number."""
-    variables = _Variables(objective, table, decorrelate)
+    """Return the table that some iterations reach from this one, and their number."""
+    variables, gap = _Variables(objective, table, decorrelate), np.inf
 
     def smooth(step: Floats) -> tuple[float, Floats]:
+        nonlocal gap
         step = step.reshape(table.shape)
         value, gradient = objective.value_and_gradient(table + variables.to_table(step))
+        gap = objective.guess_gap(value, gradient)
         return value, variables.gradient(gradient).ravel()
 
     def after_iteration(intermediate_result: optimize.OptimizeResult) -> None:
         control.report(np.inf)
-        if control.expired():
+        if control.expired() or gap <= options.tol / 2:
             raise StopIteration
 
-    options = {"maxcor": _CORRECTIONS, "maxiter": max_iter, "maxls": 40, "ftol": 0, "gtol": 0}
-    settings = {"method": "L-BFGS-B", "jac": True, "callback": after_iteration, "options": options}
+    limits = {
+        "maxcor": _CORRECTIONS,
+        "maxiter": options.max_iter,
+        "maxls": 40,
+        "ftol": 0,
+        "gtol": 0,
+    }
+    settings = {"method": "L-BFGS-B", "jac": True, "callback": after_iteration, "options": limits}
     if not objective.problem.l1:
         result = optimize.minimize(smooth, np.zeros(table.size), **settings)
         return table + variables.to_table(result.x.reshape(table.shape)), result.nit

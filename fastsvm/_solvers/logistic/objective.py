@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from scipy.special import expit, log_expit
 
 from fastsvm._common.arrays import Floats, Matrix, row_blocks
+from fastsvm._solvers.linear.constant import best_constant
 from fastsvm._solvers.linear.problem import Problem
 
 # Probabilities stop at exp of this, since subnormal numbers slow products a hundredfold.
@@ -45,6 +46,7 @@ class Objective:
     def __init__(self, X: Matrix, problem: Problem) -> None:
         self.X, self.problem = X, problem
         self._loss = sigmoid_loss if problem.n_scores == 1 else softmax_loss
+        self._constant = float(best_constant(problem).objective[0])
         scaling = problem.intercept_scaling
         # The factors of the two penalties on each row of a table.
         self.l2, self.l1 = (np.full((X.shape[1] + 1, 1), f) for f in (problem.l2, problem.l1))
@@ -60,6 +62,11 @@ class Objective:
             gradient[:-1] += rows.T @ residuals
             gradient[-1] += residuals.sum(axis=0, dtype=np.float64)
         return value, gradient
+
+    def guess_gap(self, value: float, gradient: Floats) -> float:
+        """Return about the relative duality gap, which under an L2 penalty is ½ ‖∇‖² / l2."""
+        unit = self.problem.l2 * min(value, self._constant - value)
+        return np.sum(gradient**2) / 2 / unit if unit > 0 and not self.problem.l1 else np.inf
 
     def curvature(self, table: Floats, full: bool) -> tuple[Floats, Floats, Floats]:
         """Describe the rows as the Hessian weighs them, by cost × p (1 − p) for each score.

@@ -65,7 +65,7 @@ def _solve_by_lbfgs(
             found.n_iter += n_iter
             return found
         with np.errstate(all="ignore"):  # The engine drops a model that has overflowed.
-            allowed = min(length, options.max_iter - n_iter)
+            allowed = replace(options, max_iter=min(length, options.max_iter - n_iter))
             # Decorrelating takes as long as many iterations with one score, but few with several.
             decorrelate = n_iter > 0 or problem.n_scores > 1
             table, taken = improve(objective, found.models.T, decorrelate, allowed, control)
