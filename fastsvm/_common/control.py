@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,14 +48,14 @@ def shortfall(
     return f"{owner} ended with optimality gap {gap:.3g}, above tol={tol:g}: {cause}."
 
 
-class Control:
-    """The threads, the deadline and the progress bar of one fit or prediction."""
+class Control(ExitStack):
+    """The threads, the deadline and the bar of one fit or prediction, and what it holds open."""
 
     def __init__(self, n_jobs: int | None = None, max_time: float | None = None) -> None:
+        super().__init__()
         self.threads, self.budget = threads_and_budget(n_jobs)
         self.max_time = math.inf if max_time is None else float(max_time)
         self._deadline = time.perf_counter() + self.max_time
-        self.resources = ExitStack()  # What the fit holds until its end.
         self._bar: Any = None
         self._tol = self._first_gap = 0.0
         self._steps: int | None = None
@@ -65,17 +65,8 @@ class Control:
         from tqdm import tqdm  # Only verbose fits pay for the import.
 
         layout = "{desc}: {percentage:3.0f}%|{bar}| elapsed {elapsed}{postfix}"
-        self._bar, self._tol = tqdm(desc=label, total=1.0, bar_format=layout), tol
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        """Close the bar, and give up the resources."""
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None
-        self.resources.__exit__(*error)
+        self._bar = self.enter_context(tqdm(desc=label, total=1.0, bar_format=layout))
+        self._tol = tol
 
     def count(self, steps: int) -> None:
         """Make the bar follow this many calls to `advance`, not the gap."""

@@ -23,9 +23,10 @@ def splitter_of(cv: Any, classifies: bool) -> Any:
 
 def draw_splits(cv: Any, X: Any, y: Any, groups: Any, codes: Indices | None) -> Splits:
     """Return a splitter's splits. A classifier also gives `codes`, its labels as positions."""
-    is_default = type(cv) is StratifiedKFold and not cv.shuffle and groups is None
-    if is_default and codes is not None and np.bincount(codes).min() >= cv.n_splits:
-        return stratified_splits(codes, cv.n_splits)
+    if type(cv) in (KFold, StratifiedKFold) and not cv.shuffle and groups is None:
+        strata = np.zeros(len(y), np.int64) if type(cv) is KFold else codes
+        if strata is not None and np.bincount(strata).min() >= cv.n_splits:
+            return stratified_splits(strata, cv.n_splits)
     return list(cv.split(X, y, groups=groups))
 
 

@@ -77,10 +77,10 @@ def _folds(resampler: Resampler, X: Any, y: Any, options: dict[str, Any]) -> lis
 def _scored(resampler: Resampler, scoring: Any, folds: list[Fold]) -> dict[str, Any]:
     """Return the results of `cross_validate`."""
     times, scores = [], []
-    models = resampler.models(folds, scoring.predictions_only)
-    for fold, (model, fit_time) in zip(folds, models, strict=True):
+    fitted = resampler.fitted(folds, scoring.predictions_only)
+    for fold, (model, rows, fit_time) in zip(folds, fitted, strict=True):
         began = time.perf_counter()
-        scores.append(scoring(model, fold.test[:, None], fold.y, fold.test))
+        scores.append(scoring(model, rows, fold.y, fold.test))
         times.append((fit_time, time.perf_counter() - began))
     results = dict(zip(("fit_time", "score_time"), np.transpose(times).copy(), strict=True))
     return results | {f"test_{name}": np.array([s[name] for s in scores]) for name in scores[0]}
@@ -199,7 +199,7 @@ def _predicted(resampler: Resampler, X: Any, y: Any, method: str, options: dict[
     folds = folds if votes else [fold._replace(y=fold.targets) for fold in folds]
     rows = np.concatenate([fold.test for fold in folds])
     require(np.array_equal(np.sort(rows), np.arange(resampler.n_rows)))
-    answers = [getattr(fitted, method)(None) for fitted, _ in resampler.models(folds, votes)]
+    answers = [getattr(fitted, method)(X) for fitted, X, _ in resampler.fitted(folds, votes)]
     return np.concatenate(answers)[rows.argsort()]
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,14 @@ from fastsvm.model_selection._matrices import Fold, FoldMatrices, SharedMatrix, 
 from fastsvm.model_selection._steps import draws_in_turn, final_of
 from fastsvm.svm import SVC, SVR, NuSVC, NuSVR
 
-# The entries of one batch. Trades some 100 bytes each against calls into the core.
-_BATCH_ENTRIES = 100_000
+# The entries of one batch. Trades some 100 bytes each, and their page faults, against calls into the
+# core. But a batch has enough problems to occupy this many threads.
+_BATCH_ENTRIES, _FEWEST_PROBLEMS = 40_000, 16
 # A fold's decisions, or all folds' indices, may be this many.
 _MOST_HELD = 20_000_000
+
+# A model, the X for which it gives one fold's held-out answers, and the time of that fold's fit.
+Fitted: TypeAlias = tuple[FoldModel, slice, float]
 
 
 def runs_quietly(model: Any) -> bool:
@@ -86,8 +90,9 @@ class Resampler:
         else:
             self.targets = check_reals(y, "y")
         self._pairs = self.n_classes * (self.n_classes - 1) // 2
-        self._cold = Start(np.zeros((self.n_classes - 1, len(y))), np.ones(self._pairs))
-        size = max(1, _BATCH_ENTRIES // (len(y) * (self.n_classes - 1)))
+        size = max(
+            1, _FEWEST_PROBLEMS // self._pairs, _BATCH_ENTRIES // (len(y) * (self.n_classes - 1))
+        )
         self.batch_size = int(min(size, self._matrices.most_folds))
 
     def pays(self, n_splits: int, rounds: int, n_train: int, cv: Any, n_jobs: int | None) -> bool:
@@ -107,7 +112,7 @@ class Resampler:
         return weights * np.take_along_axis(np.broadcast_to(factors, totals.shape), codes, axis=1)
 
     def _fit_pairs(
-        self, solver: Any, codes: Indices, weights: Floats, start: Start, pairs: Indices
+        self, solver: Any, codes: Indices, weights: Floats, start: Start | None, pairs: Indices
     ) -> tuple[PairFits, Any]:
         """Also return each entry's row in a table of coefficients, laid out as `dual_coef_` is."""
         (folds, rows), count, k = weights.nonzero(), len(codes), self.n_classes
@@ -119,7 +124,7 @@ class Resampler:
         fits = self.model._formulation().fit(solver, batch._replace(rows=rows), upper, start)
         return fits, batch.outputs
 
-    def _fit_tubes(self, solver: Any, targets: Floats, weights: Floats, start: Start) -> PairFits:
+    def _fit_tubes(self, solver: Any, targets: Floats, weights: Floats, start: Any) -> PairFits:
         (folds, rows), tube, C = weights.nonzero(), self.model._tube(), float(self.model.C)
         measure = partial(TargetUnits.of, epsilon=tube.epsilon, intercept=tube.intercept)
         (centres, scales), count = np.transpose(list(map(measure, targets, weights))), len(targets)
@@ -127,14 +132,14 @@ class Resampler:
         starts, tols = folds.searchsorted(np.arange(count + 1)), self.model.tol * scales
         problems = Problems(starts, rows.copy(), *variables, np.zeros((count, 2)), tols)
         problems = tube.complete(problems)
-        iterate = Iterate.guess(problems, start.table[0, rows])
+        iterate = Iterate.guess(problems, start and start.table[0, rows])
         outcomes = solver.solve(problems, iterate)
         outcomes.intercept[:] += centres
         return PairFits(problems, iterate, outcomes, np.full(count, C))
 
     @np.errstate(all="ignore")
     def _fit(
-        self, folds: list[Fold], start: Start, pairs: Indices | None = None
+        self, folds: list[Fold], start: Start | None = None, pairs: Indices | None = None
     ) -> tuple[PairFits, Any, Floats]:
         """Solve all pairs, or each fold's row of them, and add the test rows' decisions."""
         targets, tests = np.array([f.targets for f in folds]), [f.test for f in folds]
@@ -161,7 +166,7 @@ class Resampler:
         Without such a row the solution is still optimal, and free coefficients fix the intercepts.
         """
         every = np.arange(self.n_rows)
-        fits, outputs, decisions = self._fit([fold._replace(train=every, test=every)], self._cold)
+        fits, outputs, decisions = self._fit([fold._replace(train=every, test=every)])
         problems, iterate, bounds = fits.problems, fits.iterate, fits.bounds
         table, beta = np.zeros((self.n_classes - 1, self.n_rows)), iterate.coefficients
         table[outputs, problems.rows] = beta
@@ -194,7 +199,7 @@ class Resampler:
             found.update(zip(rows[won, 0].tolist(), signs[won, None], strict=True))
         return found
 
-    def _head_start(self, folds: list[Fold], votes_only: bool) -> tuple[Start, dict[int, Floats]]:
+    def _head_start(self, folds: list[Fold], votes_only: bool) -> tuple[Any, dict[int, Floats]]:
         """For leave-one-out, return a start, and the decisions of rows that need no whole fit."""
         every = np.arange(self.n_rows)
         if not (
@@ -204,15 +209,15 @@ class Resampler:
             and all((self._counts(f) == (every != f.test[0])).all() for f in folds)
             and self._matrices.allows_whole_start
         ):
-            return self._cold, {}
+            return None, {}
         start, known = self._whole_fit(folds[0])
         left = [fold for fold in folds if fold.test[0] not in known]
         if left and votes_only and self.n_classes > 3:
             known |= self._unbeaten(left, start)
         return start, known
 
-    def models(self, folds: list[Fold], votes_only: bool) -> Iterator[tuple[FoldModel, float]]:
-        """Yield each fold's model, which answers for its test rows alone, and its fit's time."""
+    def fitted(self, folds: list[Fold], votes_only: bool) -> Iterator[Fitted]:
+        """Solve the folds in batches."""
         parts = [part for fold in folds for part in (fold.train, fold.test)]
         require(all(part.ndim == 1 and len(part) and part.dtype.kind == "i" for part in parts))
         for first in range(0, len(parts), 64):
@@ -231,33 +236,25 @@ class Resampler:
                     [known[f.test[0]] if f.test[0] in known else next(rest) for f in batch]
                 )
             seconds = (time.perf_counter() - began) / len(batch)
-            yield from ((model, seconds) for model in self._fold_models(batch, solved))
+            model, ends = self._answering(solved), [*accumulate(len(f.test) for f in batch)]
+            yield from ((model, rows, seconds) for rows in map(slice, [0, *ends], ends))
             began = time.perf_counter()
 
-    def _predictions(self, decisions: Floats) -> NDArray[Any]:
+    def _answering(self, decisions: Floats) -> FoldModel:
         """Take decisions that are positive for the first class of their pair."""
-        k = self.n_classes
+        k, column = self.n_classes, decisions[:, 0]
         if not self.classifies:
-            return decisions[:, 0]
+            return FoldModel(None, column.__getitem__, column.__getitem__)
+
+        def decide(rows: slice) -> Floats:
+            if k == 2:
+                return -column[rows]
+            by_pair = self.model.decision_function_shape == "ovo"
+            return decisions[rows] if by_pair else one_vs_rest(decisions[rows], k)
+
         if k > 2 and self.model.break_ties:
-            return self.classes[one_vs_rest(decisions, k).argmax(axis=1)]
-        winners = np.empty(len(decisions), np.int64)
-        solvers.pair_winners(orientation(k) * decisions, k, orientation(k), winners)
-        return self.classes[winners]
-
-    def _decision_function(self, decisions: Floats) -> Floats:
-        if self.n_classes == 2:
-            return -decisions[:, 0]
-        by_pair = self.model.decision_function_shape == "ovo"
-        return decisions if by_pair else one_vs_rest(decisions, self.n_classes)
-
-    def _fold_models(self, folds: list[Fold], decisions: Floats) -> Iterator[FoldModel]:
-        classes, found = self.classes if self.classifies else None, self._predictions(decisions)
-
-        def model(rows: slice) -> FoldModel:
-            return FoldModel(
-                classes, lambda _: found[rows], lambda _: self._decision_function(decisions[rows])
-            )
-
-        ends = list(accumulate(len(fold.test) for fold in folds))
-        return map(model, map(slice, [0, *ends], ends))
+            winners = one_vs_rest(decisions, k).argmax(axis=1)
+        else:
+            winners = np.empty(len(decisions), np.int64)
+            solvers.pair_winners(orientation(k) * decisions, k, orientation(k), winners)
+        return FoldModel(self.classes, self.classes[winners].__getitem__, decide)

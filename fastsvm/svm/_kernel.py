@@ -229,7 +229,7 @@ class KernelEstimator(_PlainArguments, Estimator):
         device = None
         if self.device != "cpu":
             self._check_device(function.name, X, "X")
-            device = control.resources.enter_context(Device(self.device).using())
+            device = control.enter_context(Device(self.device).using())
         X = supply_of(self.kernel).for_solver(self, X)
         balanced &= bool(getattr(self, "fit_intercept", True))
         return KernelSolver(X, rows, function, self._settings(), control, balanced, device=device)

@@ -14,7 +14,7 @@ from support import blobs
 
 from fastsvm import SVC, SVR, LinearSVC, NuSVC, NuSVR
 from fastsvm import model_selection as ours
-from fastsvm._estimator.splits import stratified_splits
+from fastsvm._estimator.splits import draw_splits
 from fastsvm.model_selection import _resampler
 
 X, Y = make_classification(48, 6, n_informative=4, n_classes=3, random_state=0)
@@ -101,12 +101,13 @@ def test_permutations_are_drawn_alike_across_batches(case, options, monkeypatch)
         assert_allclose(found, expected, atol=1e-6)
 
 
-def test_the_quick_stratified_splits_are_scikit_learn_s():
+@pytest.mark.parametrize("kind", [theirs.StratifiedKFold, theirs.KFold])
+def test_the_quick_splits_are_scikit_learn_s(kind):
     generator = np.random.default_rng(0)
     for n_splits in [2, 3, 5, 7] * 5:
         codes = generator.permutation(np.arange(4).repeat(generator.integers(7, 20, 4)))
-        expected = theirs.StratifiedKFold(n_splits).split(codes, codes)
-        for pair in zip(stratified_splits(codes, n_splits), expected, strict=True):
+        found = draw_splits(kind(n_splits), None, codes, None, codes)  # Its `split` would need X.
+        for pair in zip(found, kind(n_splits).split(codes, codes), strict=True):
             assert_array_equal(*map(np.concatenate, pair))
 
 

@@ -172,6 +172,9 @@ class StoredSolver:
         firsts = self._firsts.repeat(len(problems.tols) // len(self._firsts))
         return problems._replace(rows=problems.rows + problems.spread(firsts))
 
+    def linear_guess(self, *problem: object) -> None:
+        """The rows are gone, so the linear solvers can give no start."""
+
     def squared_radius(self) -> float:
         return self._kernel.typical_diagonal()
 
