@@ -27,8 +27,8 @@ from fastsvm.model_selection._matrices import Fold, FoldMatrices, SharedMatrix, 
 from fastsvm.model_selection._steps import draws_in_turn, final_of
 from fastsvm.svm import SVC, SVR, NuSVC, NuSVR
 
-# The entries of one batch. Trades some 100 bytes each, and their page faults, against calls into the
-# core. But a batch has enough problems to occupy this many threads.
+# The entries of one batch. Trades some 100 bytes each, and their page faults, against calls into
+# the core. But a batch has enough problems to occupy this many threads.
 _BATCH_ENTRIES, _FEWEST_PROBLEMS = 40_000, 16
 # A fold's decisions, or all folds' indices, may be this many.
 _MOST_HELD = 20_000_000

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,13 +18,19 @@ from fastsvm._common.control import Control
 from fastsvm._common.device import DEVICE, Device, on_host
 from fastsvm._estimator.base import Estimator, atomic, shared_arguments
 from fastsvm._estimator.certify import certify, controlled
-from fastsvm._estimator.inputs import check_arguments
+from fastsvm._estimator.inputs import check_arguments, check_X, check_X_y
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
-from fastsvm._solvers.kernel.frame import resolve_gamma
-from fastsvm._solvers.kernel.functions import COMPILED_KERNELS, DEGREE, KernelFunction, kind_of
+from fastsvm._solvers.kernel.frame import by_rows, resolve_gamma
+from fastsvm._solvers.kernel.functions import (
+    COMPILED_KERNELS,
+    DEGREE,
+    KernelFunction,
+    kernel_name,
+    kind_of,
+)
 from fastsvm._solvers.kernel.smo import FitRecord, KernelSolver, Settings
 from fastsvm._solvers.kernel.stages import Solutions, Start
-from fastsvm.svm._supply import count_rows, supply_of
+from fastsvm.svm import _callables as callables
 
 KERNEL_RULES = {
     "kernel": rules.one_of(*COMPILED_KERNELS, "precomputed") | rules.CALLABLE,
@@ -168,7 +175,7 @@ class KernelEstimator(_PlainArguments, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = supply_of(self.kernel).pairwise
+        tags.input_tags.pairwise = kernel_name(self.kernel) == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise and self.device == "cpu"
         tags.input_tags.positive_only = kind_of(self.kernel).histograms
         return tags
@@ -193,7 +200,12 @@ class KernelEstimator(_PlainArguments, Estimator):
     def _prepare(self, X: Any) -> tuple[Expansion, Matrix]:
         """Return the fitted model, and checked rows in the form that it takes."""
         model = self._expansion()
-        X = supply_of(model.function.name).for_expansion(self, X, model)
+        if model.function.name == "callable":
+            X = callables.values_to_predict(self, X, model)
+        elif model.function.name == "precomputed":
+            X = check_X(self, on_host(X), sparse=False)[:, model.support]
+        else:
+            X = check_X(self, on_host(X))
         if self.device == "cpu":
             return model, X
         self._check_device(model.function.name, model.vectors, "support_vectors_")
@@ -215,7 +227,20 @@ class KernelEstimator(_PlainArguments, Estimator):
         return model.decisions(X, self.n_jobs)
 
     def _check_training(self, X: Any, y: Any, **options: Any) -> tuple[Any, Any]:
-        return supply_of(self.kernel).check_training(self, X, on_host(y), **options)
+        if callable(self.kernel):
+            return callables.check_training(self, X, on_host(y), **options)
+        if (is_gram := self.kernel == "precomputed") and sp.issparse(X):
+            raise rules.InvalidArgumentError("Sparse precomputed kernels are not supported.")
+        if isinstance(self, OutlierMixin):
+            X = check_X(self, on_host(X), reset=True)
+        else:
+            X, y = check_X_y(self, on_host(X), on_host(y), **options)
+        if is_gram and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                "Precomputed matrix must be a square matrix. "
+                f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        return by_rows(X), y
 
     def _settings(self) -> Settings:
         return Settings.of(self.max_iter, self.shrinking, self.cache_size)
@@ -230,7 +255,7 @@ class KernelEstimator(_PlainArguments, Estimator):
         if self.device != "cpu":
             self._check_device(function.name, X, "X")
             device = control.enter_context(Device(self.device).using())
-        X = supply_of(self.kernel).for_solver(self, X)
+        X = callables.training_values(self, X) if callable(self.kernel) else X
         balanced &= bool(getattr(self, "fit_intercept", True))
         return KernelSolver(X, rows, function, self._settings(), control, balanced, device=device)
 
@@ -238,7 +263,7 @@ class KernelEstimator(_PlainArguments, Estimator):
         """If a warm start applies, return the last solution on the solver's rows, times `sign`."""
         if not (self.warm_start and hasattr(self, "_bounds")):
             return None
-        model, n_rows = self._expansion(), count_rows(X)
+        model, n_rows = self._expansion(), callables.count_rows(X)
         (kept,) = (model.support < n_rows).nonzero()
         resized, timed = self.shape_fit_[0] != n_rows, solver.control.max_time < math.inf
         stayed = (resized or timed) and (callable(self.kernel) or _stayed(model, kept, X))
@@ -266,9 +291,12 @@ class KernelEstimator(_PlainArguments, Estimator):
         """Store the expansion over these training rows, given its sizes, β and intercepts."""
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
         (sizes, dual_coef, intercept), support = arrays, as_support(rows, self.shape_fit_[0])
-        vectors, items = supply_of(self.kernel).support(X, rows)
-        model = Expansion(solver.function, support, sizes, vectors, dual_coef, intercept)
-        model._replace(items=items).canonical(solver.frame).to_state(self.__dict__)
+        vectors = X[rows] if solver.function.compiled else np.empty((0, 0))
+        items = callables.row_taker(X)(rows) if callable(self.kernel) else None
+        model = Expansion(
+            solver.function, support, sizes, vectors, dual_coef, intercept, None, items
+        )
+        model.canonical(solver.frame).to_state(self.__dict__)
         for outdated in "_noise", "_density_marks":  # The probabilities of a LIBSVM file's model.
             self.__dict__.pop(outdated, None)
 

@@ -26,7 +26,7 @@ from fastsvm._solvers.kernel.path import FoldPath, Step, Unit
 from fastsvm._solvers.kernel.regression import for_model, tube_form
 from fastsvm._solvers.kernel.smo import KernelSolver, Problems, row_bounds
 from fastsvm._solvers.kernel.stored import PairwiseMatrix
-from fastsvm.svm._supply import supply_of
+from fastsvm.svm._callables import in_blocks
 
 _DEFAULT_CS = np.exp2(np.linspace(-4, 10, 8))
 _DEFAULT_GAMMA_FACTORS = np.exp2(np.linspace(-6, 4, 6))
@@ -59,7 +59,7 @@ class _KernelPaths:
             self.grid["gamma"] = self._gammas(grid["gamma"])
         small = getattr(self.X, "size", math.inf) < _OVERLAP_ENTRIES
         self.at_once = 2 if small and not callable(model.kernel) else 1
-        self.in_turn = supply_of(model.kernel).in_blocks(model, self.X)
+        self.in_turn = in_blocks(model, self.X)
         self._solvers: dict[float, KernelSolver] = {}  # The last gamma's.
 
     def _programmes(self, model: Any, solver: KernelSolver, f: int, fold: Fold) -> _Programmes:

@@ -11,8 +11,8 @@ from fastsvm._common.control import Control
 from fastsvm._estimator.base import public
 from fastsvm._estimator.inputs import check_weights
 from fastsvm._solvers.kernel.one_class import fit_one_class
+from fastsvm.svm._callables import count_rows
 from fastsvm.svm._kernel import KERNEL_DOCS, KernelEstimator
-from fastsvm.svm._supply import count_rows
 
 
 @public(**KERNEL_DOCS)
