@@ -3,8 +3,6 @@
 import inspect
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +13,18 @@ from sklearn.exceptions import ConvergenceWarning
 from fastsvm._common.control import Control, shortfall
 
 
-@contextmanager
-def controlled(model: Any) -> Iterator[Control]:
+def controlled(model: Any) -> Control:
     """Start the clock and the progress bar that an estimator's checked arguments ask for."""
-    with Control(model.n_jobs, model.max_time) as control:
-        if model.verbose:
-            control.open_bar(type(model).__name__, model.tol)
-        yield control
-        if model.verbose and hasattr(model, "optimality_gap_"):
+
+    def show_last_gap(failure: Any, *details: Any) -> None:
+        if failure is None and hasattr(model, "optimality_gap_"):
             control.report(float(model.optimality_gap_.max()))
+
+    control = Control(model.n_jobs, model.max_time)
+    if model.verbose:
+        control.open_bar(type(model).__name__, model.tol)
+        control.push(show_last_gap)
+    return control
 
 
 def certify(

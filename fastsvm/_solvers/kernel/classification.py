@@ -150,7 +150,7 @@ class Pairs(Solutions):
         self, batch: PairBatch, fits: PairFits, chosen: NDArray[np.bool_] | None = None
     ) -> None:
         own: Any = ... if chosen is None else chosen
-        if Status.SKIPPED.value in fits.outcomes.status[own]:
+        if Status.SKIPPED.value in fits.outcomes.status[own].tolist():
             self._centroids = self._centroids or Centroids.of(self.solver, self.kept)
             self._centroids.fill(batch, fits)
             if _restore_skipped(batch, fits, self._start)[own].any():

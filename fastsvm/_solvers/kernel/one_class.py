@@ -1,7 +1,5 @@
 """The one-class machine:  min ½βᵀKβ  subject to  0 ≤ β ≤ w  and  Σβ = ν·Σw."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fastsvm._common.arrays import Floats
@@ -28,7 +26,7 @@ def fit_one_class(
         iterate = Iterate.guess(problems, None if start is None else start.guess(batch, 1.0))
         outcomes = solver.solve(problems, iterate)
         intercept = _admitting_boundary(problems, iterate, outcomes, solver.squared_radius())
-        outcomes = replace(outcomes, intercept=intercept, gap=outcomes.gap / scale)
+        outcomes.intercept, outcomes.gap = intercept, outcomes.gap / scale
         return PairFits(problems, iterate, outcomes, np.ones(1))
 
     solutions = Solutions(np.array([len(weights)]))
@@ -44,7 +42,7 @@ def _admitting_boundary(
     Only rows at their upper bound are then outside, and those have at most ν of the weight.
     """
     intercept, room = outcomes.intercept, np.inf
-    if outcomes.status[0] == Status.CONVERGED:
+    if outcomes.status[0] == Status.CONVERGED.value:
         edge = -iterate.values[iterate.beta[:, 0] < problems.upper[:, 0]]
         intercept = np.maximum(intercept, edge.max(initial=-np.inf))
         room = (problems.tols[0] - outcomes.gap[0]) / 2

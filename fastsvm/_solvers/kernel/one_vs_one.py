@@ -46,7 +46,7 @@ def gather(kept: SortedRows, table: Floats) -> tuple[Indices, Indices, Floats]:
     `table` is laid out as that, with a column for each kept row, and the first class of each pair
     positive. It is used up: with many classes it is most of a fit's memory.
     """
-    used, flat = np.flatnonzero(table.any(axis=0)), table.ravel()
+    used, flat = np.nonzero(table.any(axis=0) if len(table) > 1 else table[0])[0], table.ravel()
     if len(used) < table.shape[1]:
         for output, row in enumerate(table):
             flat[output * len(used) : (output + 1) * len(used)] = row[used]

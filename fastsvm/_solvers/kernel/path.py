@@ -35,7 +35,7 @@ class Step:
     seconds: float
 
     def cut_short(self) -> bool:
-        return any((outcomes.status == Status.MAX_TIME).any() for *_, outcomes in self.solved)
+        return any(Status.MAX_TIME in outcomes.status.tolist() for *_, outcomes in self.solved)
 
     def repeats(self, other: "Step") -> bool:
         """Say whether both have the same coefficients and intercepts."""

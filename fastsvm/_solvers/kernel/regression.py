@@ -38,7 +38,7 @@ class TargetUnits(NamedTuple):
         central ones. Without an intercept it is taken about 0. Nothing finer than ε matters.
         """
         order = targets.argsort()
-        weights = weights / (weights.max() or 1.0)  # Their sum could overflow.
+        weights = weights / (weights[weights.argmax()] or 1.0)  # Their sum could overflow.
         below = weights[order].cumsum()
         total = float(below[-1]) or 1.0
         places = below[:-1].searchsorted((_TAIL * total, total / 2, (1 - _TAIL) * total))
@@ -89,11 +89,11 @@ class FixedTube(Tube):
     intercept: bool = True
 
     def complete(self, problems: Problems) -> Problems:
-        linear = problems.linear + self.epsilon * np.array([-1, 1])
+        linear = problems.linear + np.array([-self.epsilon, self.epsilon])
         return problems._replace(linear=linear, equalities=self.intercept)
 
     def cold_guess(self, solver: KernelSolver, problems: Problems) -> Floats | None:
-        return solver.linear_guess(problems, problems.linear.sum(axis=1) / 2, self.epsilon)
+        return solver.linear_guess(problems, problems.linear[:, 0] + self.epsilon, self.epsilon)
 
 
 @dataclass
@@ -128,8 +128,9 @@ class NuTube(Tube):
 
 def tube_variables(targets: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
     """Return p, the lower bounds and the upper ones, which a `Tube` then completes."""
-    bounds = upper[:, None]
-    return targets.repeat(2).reshape(-1, 2), bounds * [0.0, -1.0], bounds * [1.0, 0.0]
+    lows, highs = np.zeros((len(upper), 2)), np.zeros((len(upper), 2))
+    lows[:, 1], highs[:, 0] = -upper, upper
+    return targets.repeat(2).reshape(-1, 2), lows, highs
 
 
 def tube_form(
@@ -151,7 +152,7 @@ def for_model(
     if gap[0] * units.scale <= goal < gap[0]:  # It missed its goal, so must read as above tol.
         gap = gap / units.scale
     objective, intercept = outcomes.objective + cancelled, outcomes.intercept + units.centre
-    return replace(outcomes, objective=objective, intercept=intercept, gap=gap)
+    return Outcomes(**dict(vars(outcomes), objective=objective, intercept=intercept, gap=gap))
 
 
 def fit_tube(

@@ -29,8 +29,7 @@ _SHARED_FIELDS = [name for name in _OUTCOME.names or () if name != "multipliers"
 
 def row_bounds(C: float, weights: Floats) -> Floats:
     """Return C times each weight, which overflows only if C is infinite."""
-    largest = float(weights.max(initial=0))
-    if math.inf > C and float(C) * largest == math.inf:
+    if 1 < C < math.inf and float(C) * (largest := float(weights.max(initial=0))) == math.inf:
         raise ValueError(f"C={C:g} times the largest weight, {largest:g}, overflows float64.")
     return C * weights
 
@@ -112,7 +111,7 @@ class Iterate(NamedTuple):
         return Iterate(beta, self.values * factor, self.errors * factor, beta.sum(axis=1))
 
 
-@dataclass(frozen=True)
+@dataclass
 class FitRecord:
     """What a model keeps of how each problem ended."""
 
@@ -126,7 +125,7 @@ class FitRecord:
     @staticmethod
     def unsolved(intercept: Floats) -> "FitRecord":
         """Return the record of problems without variables, whose decisions are these constants."""
-        return FitRecord(intercept, *np.zeros((5, len(intercept))))
+        return FitRecord(intercept, *map(np.zeros, [len(intercept)] * 5))
 
     def record(self, problems: Indices, ended: "FitRecord", chosen: Any = ...) -> None:
         """Take the chosen ones of `ended` as these problems."""
@@ -134,7 +133,7 @@ class FitRecord:
             column[problems] = getattr(ended, name)[chosen]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcomes(FitRecord):
     """How each problem ended, and the route that it took."""
 
