@@ -15,7 +15,7 @@ from fastsvm.cli._folds import folds
 from fastsvm.cli._reports import warn
 from fastsvm.cli._train import Job
 from fastsvm.cli._training import control_of
-from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, REGRESSOR_TYPES
+from fastsvm.io._text.model_format import CLASSIFIER_TYPES, KERNEL_TYPES, REGRESSOR_TYPES
 from fastsvm.svm import SVC, SVR
 from fastsvm.svm._kernel_paths import PairPaths, TubePaths
 

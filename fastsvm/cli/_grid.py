@@ -20,7 +20,7 @@ from fastsvm.cli._options import Option, Parser, UsageError, number
 from fastsvm.cli._outputs import MODEL, SCORES, check_output
 from fastsvm.cli._reports import warn
 from fastsvm.io._files import writing_text
-from fastsvm.io._text.names import REGRESSOR_TYPES
+from fastsvm.io._text.model_format import REGRESSOR_TYPES
 
 _LARGEST_EXPONENT, _MOST_VALUES = 1000, 100
 

@@ -22,6 +22,12 @@ def read_all_fields(path: str, labels: rows.Labels) -> rows.Rows:
     return found
 
 
+def check_first_index(X: Matrix, path: str) -> None:
+    if len(first := np.flatnonzero(X.indices == 0)):
+        row = np.searchsorted(X.indptr, first[0], "right")
+        raise ValueError(f"{path}: row {row} has index 0, but LIBLINEAR's indices start at 1.")
+
+
 def select(X: Matrix, columns: Indices) -> Floats:
     """Return some columns as an array, at a cost that does not grow with the largest index."""
     used = np.union1d(columns, X.indices)

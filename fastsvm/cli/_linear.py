@@ -12,8 +12,8 @@ from fastsvm._common.arrays import Floats, Indices, Matrix, canonical, narrowed
 from fastsvm._common.folds import FoldModel
 from fastsvm._solvers.linear.problem import MOST_ITERATIONS, check_magnitude
 from fastsvm.cli._folds import SCORING, check_scoring
-from fastsvm.cli._inputs import read_rows
-from fastsvm.cli._linear_models import Trainer, check_first_index, check_model_size
+from fastsvm.cli._inputs import check_first_index, read_rows
+from fastsvm.cli._linear_models import Trainer, check_model_size
 from fastsvm.cli._options import NUMBER, THREADS, Option, Parser, number, require
 from fastsvm.cli._outputs import MODEL, check_output
 from fastsvm.cli._reports import warn

@@ -1,13 +1,11 @@
-"""LIBLINEAR's objectives straight on the solvers, and what its models say of some rows."""
+"""LIBLINEAR's objectives, straight on the solvers."""
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._common.control import Control, shortfall
@@ -19,7 +17,7 @@ from fastsvm._solvers.linear.solve import solve
 from fastsvm.cli._folds import CrossValidation
 from fastsvm.cli._reports import warn
 from fastsvm.cli._training import control_of, order_of_appearance
-from fastsvm.io._text.linear_format import ONE_CLASS, LiblinearModel
+from fastsvm.io._text.linear_format import winners
 
 # The file has a line for every index, used or not. This many weights take 2 GB.
 _MOST_WEIGHTS = 2**28
@@ -42,10 +40,8 @@ class Trainer:
 
     def path(self, rows: Indices, Cs: Iterable[float], epsilon: float) -> Iterator[Solution]:
         """Solve for each C from the last one's solution. The models are weights for `X`."""
-        options, pose = (
-            self.options,
-            partial(self._problem, self.y[rows], self.labels(rows), epsilon),
-        )
+        options = self.options
+        pose = partial(self._problem, self.y[rows], self.labels(rows), epsilon)
         design = Design.of(self.X, pose(1.0), Control(options.threads), rows)
 
         def fit(problem: Problem, models: Floats | None, duals: Floats | None) -> Solution:
@@ -113,13 +109,7 @@ def _fold_model(weights: Floats, labels: Indices | None) -> FoldModel:
             return X @ weights[np.argsort(labels)].T
         return X @ weights[0] * np.sign(labels[0] - labels[-1])
 
-    return FoldModel(np.sort(labels), lambda X: answers(X @ weights.T, labels), decision_function)
-
-
-def check_first_index(X: Matrix, path: str) -> None:
-    if len(first := np.flatnonzero(X.indices == 0)):
-        row = np.searchsorted(X.indptr, first[0], "right")
-        raise ValueError(f"{path}: row {row} has index 0, but LIBLINEAR's indices start at 1.")
+    return FoldModel(np.sort(labels), lambda X: winners(X @ weights.T, labels), decision_function)
 
 
 def check_model_size(n_weights: int, X: Matrix, path: str) -> None:
@@ -128,28 +118,3 @@ def check_model_size(n_weights: int, X: Matrix, path: str) -> None:
             f"{path}: a model up to index {X.shape[1] - 1} has {n_weights} weights, above the "
             f"limit of {_MOST_WEIGHTS}. Number the features consecutively."
         )
-
-
-def answers(scores: Floats, labels: Indices | None) -> NDArray[Any]:
-    if labels is None:
-        return scores[:, 0]
-    return labels[(scores[:, 0] <= 0).astype(int) if len(labels) == 2 else scores.argmax(axis=1)]
-
-
-@np.errstate(all="ignore")
-def linear_predictions(
-    model: LiblinearModel, X: Matrix, probability: bool, path: str
-) -> tuple[NDArray[Any], Floats | None]:
-    """Return each row's prediction and, if asked for, its probabilities in the model's order."""
-    check_first_index(X, path)
-    X = X[:, 1 : model.n_features + 1]
-    scores = X @ model.weights[: X.shape[1]] + model.intercepts
-    if not (finite := np.isfinite(scores).all(axis=1)).all():
-        raise ValueError(f"{path}: the score of row {finite.argmin() + 1} overflows float64.")
-    if model.solver is ONE_CLASS:
-        return np.where(scores[:, 0] > 0, 1, -1), None
-    if not probability or model.labels is None:
-        return answers(scores, model.labels), None
-    logs = -np.logaddexp(0, np.hstack([-scores, scores]) if len(model.labels) == 2 else -scores)
-    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-    return answers(scores, model.labels), odds / odds.sum(axis=1, keepdims=True)

@@ -7,8 +7,8 @@ import numpy as np
 from fastsvm._common.arrays import narrowed
 from fastsvm._solvers.kernel.frame import used_columns
 from fastsvm.cli import _train
-from fastsvm.cli._inputs import read_rows
-from fastsvm.cli._linear_models import check_first_index, check_model_size
+from fastsvm.cli._inputs import check_first_index, read_rows
+from fastsvm.cli._linear_models import check_model_size
 from fastsvm.cli._machines import Machine
 from fastsvm.cli._options import UsageError, defaults, require
 from fastsvm.cli._reports import warn

@@ -32,11 +32,18 @@ from fastsvm._solvers.kernel.regression import FixedTube, NuTube, fit_tube
 from fastsvm._solvers.kernel.smo import FitRecord, KernelSolver, Settings
 from fastsvm._solvers.kernel.uncertainty import N_MARKS, density_marks, laplace_scale
 from fastsvm.cli._folds import CrossValidation
-from fastsvm.cli._predictions import predictions, prepared
 from fastsvm.cli._reports import warn
 from fastsvm.cli._training import control_of
-from fastsvm.io._text.model_format import LibsvmModel
-from fastsvm.io._text.names import CLASSIFIER_TYPES, ESTIMATOR_NAMES, KERNEL_TYPES, REGRESSOR_TYPES
+from fastsvm.io._text.model_format import (
+    CLASSIFIER_TYPES,
+    ESTIMATOR_NAMES,
+    KERNEL_TYPES,
+    REGRESSOR_TYPES,
+    LibsvmModel,
+)
+
+# A model, how its problems ended, and the likely cause if they fell short.
+_Solved = tuple[LibsvmModel, FitRecord, str | None]
 
 
 @dataclass(frozen=True)
@@ -85,11 +92,10 @@ class Machine:
             return X[:, training] if options.kernel == "precomputed" else X
 
         def predict(X: Matrix) -> NDArray[Any]:
-            return predictions(model, own(X), options.probability, options.threads)[0]
+            return model.predict(own(X), options.probability, options.threads)[0]
 
         def decision_function(X: Matrix) -> Floats:
-            expansion, X = prepared(model, own(X))
-            decisions, k = expansion.decisions(X, options.threads), len(model.sizes)
+            decisions, k = model.decisions(own(X), options.threads), len(model.sizes)
             return one_vs_rest(decisions, k) if k > 2 else decisions[:, 0]
 
         classes = np.array([-1, 1]) if model.svm_type == "one_class" else model.labels
@@ -130,9 +136,7 @@ class Machine:
         sigmoids = np.empty((2, 0)) if self.options.probability else None
         return replace(model, labels=np.array([label]), sigmoids=sigmoids)
 
-    def _fit_pairs(
-        self, X: Matrix, y: Floats, control: Control
-    ) -> tuple[LibsvmModel, FitRecord, str | None]:
+    def _fit_pairs(self, X: Matrix, y: Floats, control: Control) -> _Solved:
         options = self.options
         classes, codes = np.unique(y.astype(np.int64), return_inverse=True)
         factors = np.array([self.factors.get(label, 1.0) for label in classes.tolist()])
@@ -149,9 +153,7 @@ class Machine:
         sigmoids = pairs.sigmoids if options.probability else None
         return replace(model, labels=classes, sigmoids=sigmoids), pairs.ended, pairs.cause
 
-    def _fit_single(
-        self, X: Matrix, y: Floats, control: Control
-    ) -> tuple[LibsvmModel, FitRecord, str | None]:
+    def _fit_single(self, X: Matrix, y: Floats, control: Control) -> _Solved:
         options, weights = self.options, np.ones(len(y))
         solver, tol = self._solver(X, np.arange(len(y)), control), options.tolerance
         if options.svm_type == "one_class":
@@ -169,8 +171,7 @@ class Machine:
         if model.svm_type in REGRESSOR_TYPES:
             errors = y - self.cross_validation(X, y, N_FOLDS).predictions()
             return replace(model, noise=laplace_scale(errors))
-        expansion, X = prepared(model, X)
-        marks = density_marks(expansion.decisions(X, self.options.threads)[:, 0])
+        marks = density_marks(model.decisions(X, self.options.threads)[:, 0])
         if marks is None:
             warn(
                 f"the model gets no probabilities, which need {N_MARKS // 2} training rows inside "

@@ -2,22 +2,21 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastsvm._common.arrays import Matrix, narrowed
+from fastsvm._common.arrays import Floats, Matrix, narrowed
 from fastsvm._solvers.kernel.frame import used_columns
-from fastsvm.cli._inputs import EVERY_INDEX, read_rows, select
-from fastsvm.cli._linear_models import linear_predictions
+from fastsvm.cli._inputs import EVERY_INDEX, check_first_index, read_rows, select
 from fastsvm.cli._options import SWITCH, THREADS, Option, Parser
 from fastsvm.cli._outputs import PREDICTIONS, check_output
-from fastsvm.cli._predictions import predictions
 from fastsvm.cli._reports import noise_lines, print_report, score_lines
 from fastsvm.io._files import reading_text, writing_text
 from fastsvm.io._text.header import LIBLINEAR, LIBSVM, Header
-from fastsvm.io._text.linear_format import LiblinearModel
-from fastsvm.io._text.model_format import LibsvmModel
-from fastsvm.io._text.names import REGRESSOR_TYPES
+from fastsvm.io._text.linear_format import LiblinearModel, winners
+from fastsvm.io._text.model_format import REGRESSOR_TYPES, LibsvmModel
 
 _OPTIONS: list[Option] = [
     ("-b --probability", "0|1", SWITCH, 0, "write probabilities too"),
@@ -41,11 +40,11 @@ def run(options: Namespace) -> None:
     X, y = read_rows(options.data, "unused")
     if isinstance(stored, LiblinearModel):
         regression, noise = stored.solver.regresses, None
-        predicted, probabilities = linear_predictions(stored, X, options.probability, options.data)
+        predicted, probabilities = _linear_predictions(stored, X, options.probability, options.data)
     else:
         regression, noise = stored.svm_type in REGRESSOR_TYPES, stored.noise
         stored, X = _on_shared_columns(stored, X, options.data)
-        predicted, probabilities = predictions(stored, X, options.probability, options.threads)
+        predicted, probabilities = stored.predict(X, options.probability, options.threads)
     table, formats, header = predicted, [], ""
     if probabilities is not None:
         table, formats = np.column_stack([predicted, probabilities]), ["%g"] * len(probabilities.T)
@@ -82,3 +81,22 @@ def _on_shared_columns(stored: LibsvmModel, X: Matrix, path: str) -> tuple[Libsv
         used = used_columns(X, stored.vectors)
         X, stored = narrowed(X, used), replace(stored, vectors=narrowed(stored.vectors, used))
     return stored, X
+
+
+@np.errstate(all="ignore")
+def _linear_predictions(
+    model: LiblinearModel, X: Matrix, probability: bool, path: str
+) -> tuple[NDArray[Any], Floats | None]:
+    """Return each row's prediction and, if asked for, its probabilities in the model's order."""
+    check_first_index(X, path)
+    X = X[:, 1 : model.n_features + 1]
+    scores = X @ model.weights[: X.shape[1]] + model.intercepts
+    if not (finite := np.isfinite(scores).all(axis=1)).all():
+        raise ValueError(f"{path}: the score of row {finite.argmin() + 1} overflows float64.")
+    if model.labels is None:
+        return scores[:, 0] if model.solver.regresses else np.where(scores[:, 0] > 0, 1, -1), None
+    if not probability:
+        return winners(scores, model.labels), None
+    logs = -np.logaddexp(0, np.hstack([-scores, scores]) if len(model.labels) == 2 else -scores)
+    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return winners(scores, model.labels), odds / odds.sum(axis=1, keepdims=True)

@@ -31,13 +31,13 @@ from fastsvm.cli._options import (
 from fastsvm.cli._outputs import MODEL, check_output
 from fastsvm.cli._reports import noise_lines, warn
 from fastsvm.cli._training import check_classes, class_factors, order_of_appearance
-from fastsvm.io._text.model_format import are_row_numbers
-from fastsvm.io._text.names import (
+from fastsvm.io._text.model_format import (
     CLASSIFIER_TYPES,
     ESTIMATOR_NAMES,
     KERNEL_TYPES,
     REGRESSOR_TYPES,
     SVM_TYPES,
+    are_row_numbers,
 )
 
 _KERNELS = list(KERNEL_TYPES)

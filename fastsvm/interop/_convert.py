@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,8 @@ def to_sklearn(model: Any) -> Any:
     >>> type(to_sklearn(SVC().fit([[0], [1]], [0, 1])))
     <class 'sklearn.svm._classes.SVC'>
     """
-    parts = _parts(model, lambda part: isinstance(part, SearchEstimator), {})
-    searches = [search for search in parts if hasattr(search, "best_estimator_")]
+    parts = _parts(model, lambda part: isinstance(part, Estimator))
+    searches = [part for part in parts if isinstance(part, SearchEstimator)]
     made = []
 
     def outward(part: Any) -> Any:
@@ -65,7 +65,7 @@ def to_sklearn(model: Any) -> Any:
         return made[-1]
 
     result = _replaced(model, lambda part: isinstance(part, Estimator), outward, "fastsvm")
-    restore_transforms(everything := _everything(result), made)
+    restore_transforms(everything := _parts(result, lambda _: False), made)
     for part in everything:
         if type(part) is model_selection.GridSearchCV:  # It adds no attribute to its base.
             part.__class__ = GridSearchCV
@@ -118,15 +118,15 @@ def _chosen_by(search: Any) -> Any:
     return best
 
 
-def _search_outward(search: Any, fitted_searches: list[Any]) -> Any:
+def _search_outward(search: Any, searches: list[Any]) -> Any:
     if not hasattr(search, "best_estimator_"):
-        return _as_grid_search(search, fitted_searches)
+        return _as_grid_search(search, searches)
     best = _outward(search.best_estimator_)
     vars(best).update(held(search, "feature_names_in_"))
     return _with_settings(best, search)
 
 
-def _as_grid_search(search: Any, fitted_searches: list[Any]) -> GridSearchCV:
+def _as_grid_search(search: Any, searches: list[Any]) -> GridSearchCV:
     """Convert the unfitted search that an ensemble keeps for refits, beside its fitted copies.
 
     A default grid can depend on the data, so the cells are those that a copy tried.
@@ -135,8 +135,9 @@ def _as_grid_search(search: Any, fitted_searches: list[Any]) -> GridSearchCV:
     grid_names = search.get_params(deep=False).keys() - {*vars(template), "cv", "scoring"}
     copies = [
         other
-        for other in fitted_searches
+        for other in searches
         if type(other) is type(search)
+        and hasattr(other, "best_estimator_")
         and all(repr(getattr(other, name)) == repr(getattr(search, name)) for name in grid_names)
     ]
     if not copies:
@@ -185,46 +186,40 @@ def _with_settings(result: Any, model: Any) -> Any:
     return result
 
 
-def _everything(model: Any) -> list[Any]:
-    """Return `model` and all that it holds."""
+def _parts(model: Any, is_leaf: Callable[[Any], bool]) -> list[Any]:
+    """Return `model` and all that it holds, each once, without looking inside the leaves."""
     seen: dict[int, Any] = {}
-    list(_parts(model, lambda _: False, seen))
+    waiting = [model]
+    while waiting:
+        part = waiting.pop()
+        if id(part) not in seen and not inspect.isclass(part) and not inspect.ismodule(part):
+            seen[id(part)] = part
+            waiting += [] if is_leaf(part) else reversed(_contents(part))
     return list(seen.values())
 
 
-def _parts(value: Any, wanted: Callable[[Any], bool], seen: dict[int, Any]) -> Iterator[Any]:
-    """Yield the wanted objects among all that `value` holds, each once."""
-    if id(value) in seen or inspect.isclass(value) or inspect.ismodule(value):
-        return
-    seen[id(value)] = value
-    if wanted(value):
-        yield value
-        return
+def _contents(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
-        inner = list(np.asarray(value).flat) if value.dtype == object else []
-    elif isinstance(value, list | tuple):
-        inner = list(value)
-    else:
-        inner = list(
-            (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-        )
-    for part in inner:
-        yield from _parts(part, wanted, seen)
+        return list(np.asarray(value).flat) if value.dtype == object else []
+    if isinstance(value, list | tuple):
+        return list(value)
+    return list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
 
 
 def _replaced(
     model: Any, wanted: Callable[[Any], bool], convert: Callable[[Any], Any], library: str
 ) -> Any:
-    seen: dict[int, Any] = {}
-    converted = {id(part): convert(part) for part in _parts(model, wanted, seen)}
+    parts = _parts(model, wanted)
+    converted = {id(part): convert(part) for part in parts if wanted(part)}
     if not converted:
         raise ValueError(
             f"Cannot convert this {type(model).__name__}: it neither is nor holds an estimator of "
             f"{library}'s that has a namesake in the other library."
         )
-    for key, part in seen.items():
-        if np.ma.isMaskedArray(part):  # As in `cv_results_`. Its own copy would be shallow.
-            converted[key] = np.ma.array(copy.deepcopy(part.data, converted), mask=part.mask.copy())
+    for part in filter(np.ma.isMaskedArray, parts):  # As in `cv_results_`. Its own copy is shallow.
+        converted[id(part)] = np.ma.array(
+            copy.deepcopy(part.data, converted), mask=part.mask.copy()
+        )
     return copy.deepcopy(model, converted)  # What the memo holds is taken as already copied.
 
 

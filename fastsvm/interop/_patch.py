@@ -3,18 +3,17 @@
 import functools
 import threading
 import warnings
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import sklearn
+from joblib.parallel import BatchedCalls
 
 from fastsvm.interop._convert import stock_decisions
 from fastsvm.interop._hooks import Function, Hook, hooks
 from fastsvm.interop._namesakes import NAMESAKES, STOCK, defaults, unpatched
-from fastsvm.interop._workers import worker_hook
 
 # Each wrapper that is in force, with its hook and the function that it replaced.
 _installed: dict[Function, tuple[Hook, Function]] = {}
@@ -41,7 +40,7 @@ def patch_sklearn() -> AbstractContextManager[Any]:
     ...     SVC().fit([[0], [1]], [0, 1]).converged_
     True
     """
-    return _checked_patch(worker_hook(_unchecked_patch))
+    return checked_patch(_WORKER_HOOK)
 
 
 def unpatch_sklearn() -> None:
@@ -54,11 +53,6 @@ def unpatch_sklearn() -> None:
                 setattr(hook.owner, hook.name, original)
 
 
-def patch_this_process() -> None:
-    """Patch for the start-up hook of `fastsvm run`, which each worker runs for itself."""
-    _checked_patch()
-
-
 def load_ipython_extension(shell: object) -> None:
     """Patch scikit-learn on ``%load_ext fastsvm``."""
     patch_sklearn()
@@ -69,33 +63,44 @@ def unload_ipython_extension(shell: object) -> None:
     unpatch_sklearn()
 
 
-def _checked_patch(*more_hooks: Hook) -> ExitStack:
+def checked_patch(*more_hooks: Hook) -> ExitStack:
+    """Patch this process. Under `fastsvm run` that is all, since each worker patches itself."""
+    try:
+        return _patch(*more_hooks, check=True)
+    except Exception as error:  # An unknown release can fail in any way.
+        message = f"scikit-learn {sklearn.__version__} fails fastsvm's self-check ({error!r})"
+        warnings.warn(f"{message}, so it is left unpatched.", RuntimeWarning, stacklevel=3)
+        return ExitStack()
+
+
+def _patch(*more_hooks: Hook, check: bool) -> ExitStack:
+    """Put the hooks in place unless the patch is on, and return what undoes this call."""
     with _switching, ExitStack() as undo:
-        try:
-            if _apply([*hooks(), *more_hooks], undo):
+        if not _installed:
+            undo.callback(unpatch_sklearn)
+            for hook in *hooks(), *more_hooks:
+                _install(hook)
+            if check:
                 _self_check()
-        except Exception as error:  # An unknown release can fail in any way.
-            message = f"scikit-learn {sklearn.__version__} fails fastsvm's self-check ({error!r})"
-            warnings.warn(f"{message}, so it is left unpatched.", RuntimeWarning, stacklevel=3)
-            return ExitStack()
         return undo.pop_all()
 
 
-def _unchecked_patch() -> ExitStack:
-    """Patch a worker, whose parent has made the check."""
-    with _switching, ExitStack() as undo:
-        _apply([*hooks(), worker_hook(_unchecked_patch)], undo)
-        return undo.pop_all()
+class _PatchedBatch:
+    """A batch of joblib's tasks in a worker. Workers are reused, so the patch ends with it."""
+
+    def __init__(self, build: Function, arguments: tuple[Any, ...]) -> None:
+        self.batch = build(*arguments)
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __call__(self) -> Any:
+        with _patch(_WORKER_HOOK, check=False):  # The parent has made the check.
+            return self.batch()
 
 
-def _apply(wanted: Iterable[Hook], undo: ExitStack) -> bool:
-    """Put the hooks in place unless the patch is on, and return whether this call did."""
-    if _installed:
-        return False
-    undo.callback(unpatch_sklearn)
-    for hook in wanted:
-        _install(hook)
-    return True
+# It changes only how a batch is pickled. joblib still chooses the backend, workers and batches.
+_WORKER_HOOK = Hook(BatchedCalls, "__reduce__", lambda stock, batch: (_PatchedBatch, stock(batch)))
 
 
 def _install(hook: Hook) -> None:

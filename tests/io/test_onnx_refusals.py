@@ -175,11 +175,12 @@ def test_a_stack_of_several_labels_is_refused():
 def test_skl2onnx_takes_what_a_refusal_sends_to_it():
     X, y = blobs(k=3, sep=1)
     X = X.astype(np.float32)
-    members = [("a", SVC(probability=True)), ("b", ensemble.RandomForestClassifier(3))]
+    members = [
+        ("a", SVC(probability=True)),
+        ("b", ensemble.RandomForestClassifier(3, random_state=0)),
+    ]
     voting = ensemble.VotingClassifier(members, voting="soft", flatten_transform=False)
-    model = make_pipeline(preprocessing.Binarizer(), voting).set_params(
-        votingclassifier__b__random_state=0
-    )
+    model = make_pipeline(preprocessing.Binarizer(), voting)
     with pytest.raises(ValueError, match=r"step Binarizer .* register_onnx_converters"):
         to_onnx(model.fit(X, y), X)
     graph = rows.registered_skl2onnx().to_onnx(

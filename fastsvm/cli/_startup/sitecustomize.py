@@ -59,11 +59,11 @@ def _patch() -> None:
 
     logger = logging.getLogger("fastsvm")
     try:
-        from fastsvm.interop._patch import patch_this_process
+        from fastsvm.interop._patch import checked_patch
     except ImportError as error:  # The program may start the Python of another environment.
         logger.warning("scikit-learn is left unpatched in %s: %s", sys.executable, error)
         return
-    patch_this_process()
+    checked_patch()
     if os.environ.get("FASTSVM_RUN_VERBOSE"):
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.DEBUG)

@@ -120,3 +120,8 @@ class LiblinearModel:
         if not np.isfinite(model.intercepts).all():
             raise header.error("bias", "times its weight overflows")
         return model
+
+
+def winners(scores: Floats, labels: Indices) -> Indices:
+    """Return each row's label, given its scores in the order of a file."""
+    return labels[(scores[:, 0] <= 0).astype(int) if len(labels) == 2 else scores.argmax(axis=1)]

@@ -8,8 +8,12 @@ import numpy as np
 from fastsvm import svm
 from fastsvm.io._files import File
 from fastsvm.io._text.data import class_labels
-from fastsvm.io._text.model_format import LibsvmModel
-from fastsvm.io._text.names import CLASSIFIER_TYPES, ESTIMATOR_NAMES, KERNEL_TYPES
+from fastsvm.io._text.model_format import (
+    CLASSIFIER_TYPES,
+    ESTIMATOR_NAMES,
+    KERNEL_TYPES,
+    LibsvmModel,
+)
 from fastsvm.io._text.rows import check_columns
 
 MACHINES: dict[str, Any] = {kind: getattr(svm, name) for kind, name in ESTIMATOR_NAMES.items()}

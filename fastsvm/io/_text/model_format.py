@@ -1,21 +1,36 @@
-"""The contents of a LIBSVM model file, in the file's own order and signs."""
+"""A LIBSVM model as its file has it, in order and signs, and as svm-predict applies it."""
 
 from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastsvm._common.arrays import Floats, Indices, Matrix, dense
+from fastsvm._common.arrays import Floats, Indices, Matrix, canonical, dense
 from fastsvm._core._fastsvm_text import LARGEST_INDEX
+from fastsvm._solvers.calibration import couple, pair_probabilities
 from fastsvm._solvers.kernel.expansion import Expansion
 from fastsvm._solvers.kernel.functions import KERNELS, KernelFunction
 from fastsvm._solvers.kernel.one_vs_one import orientation
 from fastsvm._solvers.kernel.pairs import MOST_CLASSES, class_pairs
-from fastsvm._solvers.kernel.uncertainty import N_MARKS
+from fastsvm._solvers.kernel.uncertainty import N_MARKS, normal_probability
 from fastsvm.io._files import File, reading_text, writing_text
 from fastsvm.io._text.header import LIBSVM, Header, are_certain, with_infinities
-from fastsvm.io._text.names import CLASSIFIER_TYPES, KERNEL_TYPES, REGRESSOR_TYPES, SVM_TYPES
 from fastsvm.io._text.rows import Columns, read_rows, write_rows
+
+# LIBSVM's machines and kernels, in the order of svm-train's numbers for them.
+SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
+CLASSIFIER_TYPES = SVM_TYPES[:2]
+REGRESSOR_TYPES = SVM_TYPES[3:]
+ESTIMATOR_NAMES = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
+# Each with its name in the kernel table.
+KERNEL_TYPES = {
+    "linear": "linear",
+    "polynomial": "poly",
+    "rbf": "rbf",
+    "sigmoid": "sigmoid",
+    "precomputed": "precomputed",
+}
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,34 @@ class LibsvmModel:
         if not len(self.rho):
             sums = np.empty((1, 0)), np.ones(1)
         return Expansion(function, support, self.sizes, vectors, *sums).canonical()
+
+    def decisions(self, X: Matrix, threads: int | None) -> Floats:
+        """Return a column for each decision of the `expansion`."""
+        expansion, X = self._prepared(X)
+        return expansion.decisions(X, threads)
+
+    def predict(
+        self, X: Matrix, probability: bool, threads: int | None
+    ) -> tuple[NDArray[Any], Floats | None]:
+        """Return each row's prediction and, if asked for, its probabilities in the file's order."""
+        (expansion, X), k = self._prepared(X), len(self.sizes)
+        if self.svm_type in REGRESSOR_TYPES:
+            return expansion.decisions(X, threads)[:, 0], None
+        if self.labels is None:
+            if not probability or self.marks is None:
+                return 1 - 2 * expansion.winners(X, 1.0, threads), None
+            decisions = expansion.decisions(X, threads)[:, 0]
+            normal = normal_probability(decisions, self.marks)
+            return np.where(decisions > 0, 1, -1), np.column_stack([normal, 1 - normal])
+        if not probability or self.sigmoids is None:
+            return self.labels[expansion.winners(X, orientation(k), threads)], None
+        A, B = orientation(k) * self.sigmoids[0], self.sigmoids[1]
+        table = expansion.summaries(X, lambda d: couple(pair_probabilities(d, A, B), k), threads)
+        return self.labels[table.argmax(axis=1)], table
+
+    def _prepared(self, X: Matrix) -> tuple[Expansion, Matrix]:
+        expansion = self.expansion()
+        return expansion, canonical(X if expansion.function.compiled else X[:, expansion.support])
 
     def reordered(self, order: Indices) -> Self:
         """Put class order[k] in place k, keeping each pair's vote. The inverse order undoes it."""
