@@ -1,5 +1,6 @@
 """Kernel machines as ONNX's plain operators. Its SVM nodes are float32, and lack several cases."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,10 +51,9 @@ def kernel_values(
     match name:
         case "linear":
             return graph.products(x, vectors)
-        case "laplacian":
-            return graph.op("Exp", graph.op("Mul", _absolute_distances(graph, x, vectors), -gamma))
-        case "chi2":
-            return graph.op("Exp", graph.op("Mul", _chi2_distances(graph, x, vectors), -gamma))
+        case "laplacian" | "chi2":
+            term = _absolute_difference if name == "laplacian" else _chi2_term
+            return graph.op("Exp", graph.op("Mul", _distances(graph, x, vectors, term), -gamma))
         case "tanimoto":
             dots = graph.products(x, vectors)
             norms = graph.op("Add", graph.squares(x), _squares(vectors))
@@ -103,33 +103,27 @@ def _rbf_exponents(graph: Graph, x: str, vectors: Any, gamma: float) -> str:
     return graph.op("Sub", partial, graph.op("Mul", graph.squares(x), gamma))
 
 
-def _absolute_distances(graph: Graph, x: str, vectors: Any) -> str:
+def _absolute_difference(graph: Graph, x: str, z: str) -> str:
+    return graph.op("Abs", graph.op("Sub", x, z))
+
+
+def _chi2_term(graph: Graph, x: str, z: str) -> str:
+    difference = graph.op("Sub", x, z)
+    return graph.op("Mul", difference, _quotient(graph, difference, graph.op("Add", x, z)))
+
+
+def _distances(graph: Graph, x: str, vectors: Any, term: Callable[[Graph, str, str], str]) -> str:
+    """Sum a term over the columns, which is |x| wherever a vector is 0."""
     if not sp.issparse(vectors):
         return graph.map_rows(
-            x, lambda g, row: g.sum(g.op("Abs", g.op("Sub", vectors, row)), keep=False)
+            x, lambda g, row: g.sum(term(g, row, g.constant(vectors)), keep=False)
         )
 
     def beyond_norm(g: Graph, at: str) -> str:
-        return g.op("Sub", g.op("Abs", g.op("Sub", at, vectors.data)), g.op("Abs", at))
+        return g.op("Sub", term(g, at, g.constant(vectors.data)), g.op("Abs", at))
 
     norms = graph.sum(graph.op("Abs", x))
     return graph.op("Add", graph.sum_over_entries(x, vectors, beyond_norm), norms)
-
-
-def _chi2_distances(graph: Graph, x: str, vectors: Any) -> str:
-    def terms(g: Graph, at: str, entries: Any) -> str:
-        z = g.constant(entries)
-        difference = g.op("Sub", at, z)
-        return g.op("Mul", difference, _quotient(g, difference, g.op("Add", at, z)))
-
-    if not sp.issparse(vectors):
-        return graph.map_rows(x, lambda g, row: g.sum(terms(g, row, vectors), keep=False))
-
-    # Where a vector is 0, the term is x itself.
-    def beyond_sum(g: Graph, at: str) -> str:
-        return g.op("Sub", terms(g, at, vectors.data), at)
-
-    return graph.op("Add", graph.sum_over_entries(x, vectors, beyond_sum), graph.sum(x))
 
 
 def _expand(graph: Graph, values: str, model: Expansion) -> str:
