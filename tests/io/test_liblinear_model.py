@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.multiclass import OneVsRestClassifier
 from support import blobs
 
-from fastsvm import SVC, LinearSVC, LinearSVR, LogisticRegression, OneClassSVM
+from fastsvm import SVC, LinearSVC, LinearSVR, LogisticRegression, OneClassSVM, to_sklearn
 from fastsvm.io import (
     load,
     read_liblinear_model,
@@ -136,6 +136,7 @@ def test_what_the_format_cannot_hold_is_refused(tmp_path):
         (LinearSVC(probability=True).fit(X, y), ValueError, "an SVM's probabilities"),
         (OneClassSVM().fit(X), ValueError, "cannot hold the rbf kernel"),
         (SVC().fit(X, y), TypeError, "not a SVC"),
+        (to_sklearn(LinearSVC().fit(X, y)), TypeError, "scikit-learn's by from_sklearn"),
         (LinearSVC(), NotFittedError, "not fitted"),
     ]:
         with pytest.raises(kind, match=cause):

@@ -271,6 +271,8 @@ def test_only_fitted_kernel_machines_are_written(path):
         write_libsvm_model(SVC(), path)
     with pytest.raises(TypeError, match="not a Pipeline"):
         write_libsvm_model(make_pipeline(SVC()).fit(*blobs()), path)
+    with pytest.raises(TypeError, match="Convert scikit-learn's by from_sklearn"):
+        write_libsvm_model(to_sklearn(SVC().fit(*blobs())), path)
 
 
 @pytest.mark.parametrize(

@@ -200,8 +200,8 @@ def _parts(model: Any) -> list[Any]:
         if not isinstance(part, kinds if part is model else kinds[:2]):
             raise TypeError(
                 "A LIBLINEAR model file holds a fitted LinearSVC, LinearSVR, LogisticRegression or "
-                f"OneClassSVM of fastsvm's, not a {type(part).__name__}. Use fastsvm.io.save or "
-                "pickle."
+                f"OneClassSVM of fastsvm's, not a {type(part).__name__}. Convert scikit-learn's by "
+                "from_sklearn, and keep other models by fastsvm.io.save or pickle."
             )
         check_is_fitted(part, "coef_")
         if len(getattr(part, "probA_", ())) and given(part.probability):

@@ -119,7 +119,8 @@ def from_estimator(model: Any) -> LibsvmModel:
     if svm_type is None:
         raise TypeError(
             "A LIBSVM model file holds a fitted SVC, NuSVC, OneClassSVM, SVR or NuSVR of "
-            f"fastsvm's, not a {type(model).__name__}. Use fastsvm.io.save or pickle."
+            f"fastsvm's, not a {type(model).__name__}. Convert scikit-learn's by from_sklearn, "
+            "and keep other models by fastsvm.io.save or pickle."
         )
     stored = LibsvmModel.of(svm_type, model._expansion())
     if svm_type in CLASSIFIER_TYPES:
