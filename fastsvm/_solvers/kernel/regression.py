@@ -151,8 +151,10 @@ def for_model(
     gap, goal = outcomes.gap, problems.tols[0]
     if gap[0] * units.scale <= goal < gap[0]:  # It missed its goal, so must read as above tol.
         gap = gap / units.scale
-    objective, intercept = outcomes.objective + cancelled, outcomes.intercept + units.centre
-    return Outcomes(**dict(vars(outcomes), objective=objective, intercept=intercept, gap=gap))
+    own = Outcomes(**vars(outcomes))
+    own.gap, own.objective = gap, own.objective + cancelled
+    own.intercept = own.intercept + units.centre
+    return own
 
 
 def fit_tube(
