@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <numeric>
+#include <vector>
 
 #include "base/team.hpp"
 #include "simd/tile_ops.hpp"
@@ -14,6 +16,12 @@ using simd::kTileRows;
 class KernelOperator;
 template <class T>
 class Points;
+
+inline std::vector<Index> range(Index first, Index last) {
+  std::vector<Index> values(last - first);
+  std::iota(values.begin(), values.end(), first);
+  return values;
+}
 
 // What a solver may know of a kernel: its accuracy and its costs.
 struct KernelTraits {

@@ -1,7 +1,6 @@
 #include "kernel/point_kernel.hpp"
 
 #include <mutex>
-#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -133,9 +132,7 @@ class FeatureKernel final : OwnedPoints, public PointKernel {
   void copy_singles(Team* team) const {
     if (function.frame.sparse) {
       // This spares reading the zeros of a dense X again.
-      std::vector<Index> all(rows_.size());
-      std::iota(all.begin(), all.end(), 0);
-      points.singles.assign(points.doubles, all, team);
+      points.singles.assign(points.doubles, range(0, rows_.size()), team);
     } else {
       points.singles.assign(X_, rows_, team);
     }

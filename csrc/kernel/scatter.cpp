@@ -7,7 +7,6 @@
 namespace fastsvm {
 
 using simd::kSegmentLanes;
-using simd::kTileLanes;
 
 template <class T>
 simd::SparsePanel<T> Scatter<T>::few_columns(const Points<T>& points, Span<const Index> rows) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -127,9 +126,8 @@ class StoredKernel final : public TiledKernel {
 
   // Stores the float32 values of a symmetric kernel, which goes on supplying the float64 ones.
   StoredKernel(std::unique_ptr<TiledKernel> exact, Team& team)
-      : traits_(exact->traits()), exact_(std::move(exact)), all_(exact_->n_targets()) {
+      : traits_(exact->traits()), exact_(std::move(exact)), all_(range(0, exact_->n_targets())) {
     const Index size = length(all_), stride = round_up(size, kTileLanes);
-    std::iota(all_.begin(), all_.end(), 0);
     singles_.reserve(size * stride);
     std::vector<float*> rows;
     for (Index row : all_) rows.push_back(singles_.data() + row * stride);

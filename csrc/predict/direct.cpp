@@ -11,8 +11,6 @@
 namespace fastsvm {
 namespace {
 
-using simd::kTileLanes;
-
 // The entries of support vectors in a task. Trades idle threads against packing the rows again.
 constexpr Index kTaskEntries = 1 << 16, kFewestTaskVectors = 256;
 

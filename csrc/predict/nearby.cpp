@@ -1,6 +1,5 @@
 // Prediction with a narrow kernel: each row meets only the support vectors in its reach.
 #include <cmath>
-#include <numeric>
 
 #include "kernel/narrow/leaves.hpp"
 #include "kernel/narrow/tree.hpp"

@@ -3,7 +3,6 @@
 // All routes give decisions that are accurate to float64, and so the same votes.
 #pragma once
 
-#include <numeric>
 #include <vector>
 
 #include "base/team.hpp"
@@ -33,11 +32,5 @@ bool nearby_pays(const KernelModel& model, const Matrix& X);
 // that what was skipped could matter, or all if the kernel does not fade with distance.
 std::vector<Index> predict_nearby(const KernelModel& model, const Matrix& X, Answers answers,
                                   Team& team);
-
-inline std::vector<Index> range(Index first, Index last) {
-  std::vector<Index> values(last - first);
-  std::iota(values.begin(), values.end(), first);
-  return values;
-}
 
 }  // namespace fastsvm

@@ -26,8 +26,6 @@ class BlockSmo {
   virtual ~BlockSmo() = default;
 
   SmoOutcome run();
-  // The c at which the iterate's sums hold Kc.
-  const std::vector<double>& coefficients() const { return gradient_.coefficients(); }
 
  protected:
   // Initialises the gradient. False if time ran out first.

@@ -26,8 +26,7 @@ Gradient::Gradient(KernelOperator& kernel, Route route, Sums sums, Index rows,
 }
 
 void Gradient::activate_all() {
-  active_.resize(rows_);
-  std::iota(active_.begin(), active_.end(), 0);
+  active_ = range(0, rows_);
   kernel_.activate(active_, length(coefficients_));
 }
 

@@ -86,14 +86,13 @@ void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOpt
   }
   Stage stage(problem);
   stage.set_scale(path.solved_scale);
-  std::vector<double> evaluated_at(problem.rows);
   Iterate last = start;
   SmoOutcome outcome{};
   for (Index step = 0; step < path.scales.size(); ++step) {
     const Index at = step * trail.row_stride;
     const Iterate next{trail.beta + at * problem.variables_per_row,
                        {trail.sums.value + at, trail.sums.error + at},
-                       evaluated_at.data()};
+                       nullptr};
     const bool converged = step > 0 && outcome.status == Status::kConverged;
     const bool settled = converged && !stage.holds_back(last.beta);
     if (settled || workspace.kernel->team().monitor().expired()) {
@@ -106,11 +105,10 @@ void follow_path(const Problem& problem, Iterate start, const Path& path, SmoOpt
     } else {
       const bool solved = stage.scale() > 0;
       copy_scaled(last, solved ? stage.stretch(last, path.scales[step]) : 1, problem, next);
-      std::fill(evaluated_at.begin(), evaluated_at.end(), 0.0);
-      for (Index v = 0; solved && v < problem.variables(); ++v)
-        evaluated_at[problem.row(v)] += next.beta[v];
+      const std::vector<double> evaluated_at = problem.coefficients(next.beta);
+      const Iterate seed{next.beta, next.sums, solved ? evaluated_at.data() : nullptr};
       stage.set_scale(path.scales[step]);
-      outcome = solve(stage.problem(), next, options, workspace);
+      outcome = solve(stage.problem(), seed, options, workspace);
     }
     trail.outcomes[step * trail.outcome_stride] = outcome;
     last = next;

@@ -17,6 +17,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "base/types.hpp"
 
@@ -36,6 +37,12 @@ struct Problem {
   Index row(Index variable) const { return variable >> (variables_per_row - 1); }
   int group_count() const { return groups ? 2 : 1; }
   int group(Index variable) const { return groups && groups[variable]; }
+
+  std::vector<double> coefficients(const double* beta) const {
+    std::vector<double> sums(rows);
+    for (Index v = 0; v < variables(); ++v) sums[row(v)] += beta[v];
+    return sums;
+  }
 };
 
 // In each group, the largest negative gradient among the variables that can rise, and the smallest
@@ -43,6 +50,14 @@ struct Problem {
 struct Extremes {
   double top[2] = {-kInfinity, -kInfinity};
   double bottom[2] = {kInfinity, kInfinity};
+
+  // Takes in those of other variables.
+  void join(const Extremes& other) {
+    for (int group = 0; group < 2; ++group) {
+      top[group] = std::max(top[group], other.top[group]);
+      bottom[group] = std::min(bottom[group], other.bottom[group]);
+    }
+  }
 
   // The maximal violating pair's gap.
   double gap() const { return std::max({top[0] - bottom[0], top[1] - bottom[1], 0.0}); }

@@ -8,10 +8,17 @@
 #include <vector>
 
 #include "kernel/point_kernel.hpp"
-#include "smo/solver.hpp"
+#include "smo/early_stop.hpp"
 #include "smo/working_set.hpp"
 
 namespace fastsvm {
+
+// On one shard's rows or, joined by the coordinator, on all. The host carries its bytes. A shard
+// knows of no deadline, so its spare seconds are minus those that unshrinking would take.
+struct ShardReport : Report {
+  Extremes certain;  // After an audit, as are the totals and the possible extremes.
+  Index active = 0;
+};
 
 class RemoteShard {
  public:
@@ -21,18 +28,18 @@ class RemoteShard {
               const Problem& problem, Iterate start, Index all_rows, const SmoOptions& options,
               Team& team);
 
-  ActiveVariables& variables() { return variables_; }
-  Gradient& gradient() { return gradient_; }
   bool has_single() const { return operator_->has_single(); }
 
   void add_sources(const Matrix& X);
   // Gives these sources new coefficients. `variables` has each one's place here, or −1.
   void apply(Span<const Index> sources, Span<const Index> variables, const double* coefficients);
-  // Shrinks if that pays, given the whole problem's extremes.
-  void shrink(const Extremes& whole, Index block_size);
+  void shrink_if_it_pays(const ShardReport& whole, Index block_size);
   // ActiveVariables::select_working_set, when the whole problem's extremes are only known from
   // before the last moves.
-  void select_working_set(const Extremes& stale, Index size, std::vector<Index>& chosen);
+  void select_working_set(const ShardReport& stale, Index size, std::vector<Index>& chosen);
+  ShardReport report() const;
+  // Carries out any action but a round, and reports on all rows.
+  ShardReport audit(Action action, const ShardReport& whole);
 
  private:
   const KernelFunction function_;
@@ -59,11 +66,16 @@ class Coordinator {
               const SmoOptions& options, Team& team);
 
   Schedule& schedule() { return schedule_; }
+  // Takes each shard's latest report, and returns that on the whole problem.
+  const ShardReport& observe(const std::vector<ShardReport>& parts);
+  Action next(double seconds_left);
+  // After kStop. An unfinished fit takes its intercept from a sketch of the variables, if given.
+  SmoOutcome outcome(const std::vector<Keyed>& sketch) const;
 
   // Replaces all but the first `kept` sources by the rows of X.
   void set_sources(const Matrix& X, Index kept);
-  // Moves the block's beta, and tells the schedule. `active` counts the rows that will follow.
-  void solve(BlockArrays arrays, Index active);
+  // Moves the block's beta, and tells the schedule.
+  void solve(BlockArrays arrays);
 
  private:
   const KernelFunction function_;
@@ -71,6 +83,7 @@ class Coordinator {
   const PointKernel kernel_;
   Workspace workspace_;
   Schedule schedule_;
+  ShardReport whole_;
 };
 
 }  // namespace fastsvm

@@ -6,6 +6,17 @@
 
 namespace fastsvm {
 
+void Totals::add(const Totals& other) {
+  for (auto field : {&Totals::quadratic, &Totals::linear, &Totals::support, &Totals::squared_error,
+                     &Totals::sum, &Totals::size, &Totals::second_sum}) {
+    this->*field += other.*field;
+  }
+  for (int group = 0; group < 2; ++group) {
+    free_neg_grad[group] += other.free_neg_grad[group];
+    free_count[group] += other.free_count[group];
+  }
+}
+
 bool Totals::too_inexact(double tol) const {
   // This few cost next to nothing.
   constexpr double kFew = 512;
@@ -61,12 +72,7 @@ Extremes Variables::shifted_extremes() const {
   };
   Extremes all;
   if (!problem_.equalities) all.top[0] = all.bottom[0] = 0;
-  scan_pieces(scan, [&](const Extremes& found) {
-    for (int group = 0; group < 2; ++group) {
-      all.top[group] = std::max(all.top[group], found.top[group]);
-      all.bottom[group] = std::min(all.bottom[group], found.bottom[group]);
-    }
-  });
+  scan_pieces(scan, [&](const Extremes& found) { all.join(found); });
   return all;
 }
 

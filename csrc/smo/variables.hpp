@@ -22,6 +22,9 @@ struct Totals {
   double sum = 0, size = 0;  // Σc and Σ|c|
   double second_sum = 0;     // Σβ over group 1.
 
+  // Adds those of other rows.
+  void add(const Totals& other);
+
   // Do the groups have these sums, to a rounding that is small against the solution itself?
   bool balanced(const double* wanted) const;
 

@@ -60,8 +60,7 @@ cdef class HostedKernel(TrainingKernel):
 cdef class DeviceKernel(HostedKernel):
     def __init__(self, answer, function, frame, norms, Index columns, bint single):
         cdef Loans loans = Loans()
-        cdef KernelFunction core
-        read_function(&core, function, frame, loans)
+        cdef KernelFunction core = function_of(function, frame)
         cdef RealSpan sizes = RealSpan(loans.reals(norms, len(norms)), len(norms))
         self.kernel = device_kernel(self.host(answer), core, sizes, columns, single)
 

@@ -170,36 +170,22 @@ cdef extern from "smo/batch.hpp" namespace "fastsvm" nogil:
     void follow_batch(const Kernel&, const Batch&, const Path&, SmoOptions&, Limits, Trail) except +
 
 
-cdef extern from "smo/early_stop.hpp" namespace "fastsvm" nogil:
-    cdef struct Keyed:
-        double key, lower, upper
-
-    double multiplier_of "fastsvm::balancing_multiplier"(vector[Keyed], double) except +
-
-
 FAR_EXPONENT = kFarExponent
-
-
-def balancing_multiplier(sketch):
-    """Take a row of key, lower and upper for each of some variables that sum to zero."""
-    cdef Loans loans = Loans()
-    cdef Keyed* first = <Keyed*>loans.reals(sketch, 3 * len(sketch))
-    cdef vector[Keyed] variables
-    variables.assign(first, first + <Index>len(sketch))
-    return multiplier_of(variables, 0) if len(sketch) else 0.0
 
 
 cdef IndexSpan span_of(indices, Loans loans) except *:
     return IndexSpan(loans.indices(indices, len(indices)), len(indices))
 
 
-cdef int read_function(KernelFunction* out, function, frame, Loans loans) except -1:
+cdef KernelFunction function_of(function, frame) except *:
     """Values that are supplied, and not computed, count as the dot products of a linear kernel."""
+    cdef KernelFunction out
     out.gamma, out.coef0, out.degree = function.gamma, function.coef0, function.degree
     code = function.kind.code
     out.kind = KernelKind.LINEAR if code is None else <KernelKind><int>code
     if frame is None:
-        return 0
+        return out
+    cdef Loans loans = Loans()
     cdef Index count = len(frame.columns)
     cdef const Index* columns = loans.indices(frame.columns, count)
     cdef const double* shift = loans.reals(frame.shift, count)
@@ -208,7 +194,7 @@ cdef int read_function(KernelFunction* out, function, frame, Loans loans) except
     out.frame.sparse = frame.sparse
     out.frame.typical.norm = frame.typical_norm
     out.frame.typical.terms = frame.typical_terms
-    return 0
+    return out
 
 
 def describe_metric(KernelKind kind):
@@ -221,8 +207,7 @@ def describe_metric(KernelKind kind):
 def metrics_among(X, function, out, control):
     """Fill `out` with the kernel's metric between all rows of X, a contiguous float64 array."""
     cdef Loans loans = Loans()
-    cdef KernelFunction core
-    read_function(&core, function, None, loans)
+    cdef KernelFunction core = function_of(function, None)
     cdef Matrix matrix = loans.matrix(X)
     loans.reals(X, matrix.rows * matrix.cols)
     cdef double* values = loans.out_reals(out, matrix.rows * matrix.rows)
@@ -234,8 +219,7 @@ def metrics_among(X, function, out, control):
 def metrics_from_dots(dots, function):
     """Turn a square matrix of dot products into the kernel's metric, in place."""
     cdef Loans loans = Loans()
-    cdef KernelFunction core
-    read_function(&core, function, None, loans)
+    cdef KernelFunction core = function_of(function, None)
     cdef Index size = len(dots)
     cdef double* values = loans.out_reals(dots, size * size)
     with nogil:
@@ -245,8 +229,7 @@ def metrics_from_dots(dots, function):
 def frame_of(X, rows, function, bint centred):
     """Return the fields of a `Frame`, with the bytes of its two arrays."""
     cdef Loans loans = Loans()
-    cdef KernelFunction core
-    read_function(&core, function, None, loans)
+    cdef KernelFunction core = function_of(function, None)
     choose_frame(loans.matrix(X), span_of(rows, loans), centred, core)
     cdef Index size = 8 * core.frame.shift.size()
     return {
@@ -273,6 +256,7 @@ def entry_origin(X, weights):
 
 
 def entry_moments(X, weights, double origin, control):
+    """Return the weighted sums of 1, x − origin and (x − origin)² over all entries."""
     cdef Loans loans = Loans()
     cdef Matrix matrix = loans.matrix(X)
     cdef const double* factors = loans.reals(weights, matrix.rows)
@@ -280,7 +264,7 @@ def entry_moments(X, weights, double origin, control):
     cdef EntryMoments sums
     with nogil:
         sums = moments_of(matrix, factors, origin, limits)
-    return sums
+    return sums.count, sums.first, sums.second
 
 
 cdef Problem problem_of(problems, Loans loans) except *:
@@ -364,7 +348,7 @@ cdef class TrainingKernel:
         cdef StoredMatrix* given = &self.stored
         given.matrix = self.loans.matrix(X)
         given.rows = span_of(rows, self.loans)
-        read_function(&given.function, function, frame, self.loans)
+        given.function = function_of(function, frame)
         if frame is None:
             self.kernel = stored_kernel(self.stored)
             return

@@ -32,7 +32,7 @@ def kernel_predict(expansion, X, out, frame, Route route, control):
     cdef Loans loans = Loans()
     cdef KernelModel model
     function, support, sizes, coefficients, intercepts, model.orientation = expansion
-    read_function(&model.function, function, frame, loans)
+    model.function = function_of(function, frame)
     model.support = loans.matrix(support)
     cdef Matrix rows = loans.matrix(X)
 

@@ -10,27 +10,13 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         Team(const Limits&) except +
 
     cdef cppclass Extremes:
-        double top[2]
-        double bottom[2]
+        double gap()
 
-    cdef struct Totals:
-        double quadratic, linear, support, squared_error, sum, size
-        double free_neg_grad[2]
-        double free_count[2]
+    cdef cppclass ShardReport:
+        Extremes extremes
 
-    cdef cppclass ActiveVariables:
-        Extremes extremes()
-        Extremes certain_extremes()
-        Extremes possible_extremes()
-        Totals totals() except +
-        void recompute(const Extremes&, bool) except +
-
-    cdef cppclass Gradient:
-        double squared_norm()
-        double seconds_to_unshrink()
-        Index active_count "active().size"()
-        void unshrink() except +
-        void promote() except +
+    cdef struct Keyed:
+        double key, lower, upper
 
     cpdef enum Action:
         ROUND "fastsvm::Action::kRound"
@@ -40,15 +26,8 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         PROMOTE "fastsvm::Action::kPromote"
         STOP "fastsvm::Action::kStop"
 
-    cdef cppclass Report:
-        Extremes extremes, possible
-        double squared_norm, spare_seconds
-        Totals totals
-
     cdef cppclass Schedule:
-        Action next(const Report&)
         void resume()
-        SmoOutcome outcome(const Totals&)
         bool single()
         Index block_size()
 
@@ -63,33 +42,37 @@ cdef extern from "smo/remote.hpp" namespace "fastsvm" nogil:
         CoreShard(
             KernelFunction&, Matrix&, IndexSpan, Problem&, Iterate, Index, SmoOptions&, Team&
         ) except +
-        ActiveVariables& variables()
-        Gradient& gradient()
         bool has_single()
         void add_sources(const Matrix&) except +
         void apply(IndexSpan, IndexSpan, const double*) except +
-        void shrink(const Extremes&, Index) except +
-        void select_working_set(const Extremes&, Index, vector[Index]&) except +
+        void shrink_if_it_pays(const ShardReport&, Index) except +
+        void select_working_set(const ShardReport&, Index, vector[Index]&) except +
+        ShardReport report() except +
+        ShardReport audit(Action, const ShardReport&) except +
 
     cdef cppclass CoreCoordinator "fastsvm::Coordinator":
         CoreCoordinator(KernelFunction&, Matrix&, bool, Index, SmoOptions&, Team&) except +
         Schedule& schedule()
         void set_sources(const Matrix&, Index) except +
-        void solve(BlockArrays, Index) except +
+        void solve(BlockArrays) except +
+        ShardReport observe(const vector[ShardReport]&)
+        Action next(double)
+        SmoOutcome outcome(const vector[Keyed]&) except +
 
 
 MOST_BLOCK_VARIABLES = kMostVariables
 
 
-cdef Extremes extremes_of(named) except *:
-    cdef Extremes extremes
-    extremes.top[0] = named.top
-    extremes.bottom[0] = named.bottom
-    return extremes
+cdef bytes packed(ShardReport report):
+    return (<char*>&report)[:sizeof(report)]
 
 
-cdef dict fields_of(Extremes extremes):
-    return {"top": extremes.top[0], "bottom": extremes.bottom[0]}
+cdef ShardReport unpacked(bytes message) except *:
+    cdef ShardReport report
+    if len(message) != sizeof(report):
+        raise ValueError("The client and the workers must have the same version of fastsvm.")
+    memcpy(<void*>&report, <char*>message, sizeof(report))
+    return report
 
 
 cdef SmoOptions options_of(plan) except *:
@@ -118,8 +101,7 @@ cdef class RemoteShard:
 
     def __cinit__(self, X, problems, iterate, Index all_rows, plan, SharedTeam team not None):
         self.loans, self.team = Loans(), team
-        cdef KernelFunction function
-        read_function(&function, plan.function, plan.frame, self.loans)
+        cdef KernelFunction function = function_of(plan.function, plan.frame)
         cdef Batch own = batch_of(problems, iterate, plan.settings, self.loans)
         cdef Matrix matrix = self.loans.matrix(X)
         cdef IndexSpan rows = span_of(problems.rows, self.loans)
@@ -132,23 +114,8 @@ cdef class RemoteShard:
     def has_single(self):
         return self.core.get().has_single()
 
-    def summary(self):
-        """Return the fields of a `Summary`."""
-        cdef Gradient* gradient = &self.core.get().gradient()
-        return fields_of(self.core.get().variables().extremes()) | {
-            "squared_norm": gradient.squared_norm(),
-            "active": gradient.active_count(),
-            "seconds_to_unshrink": gradient.seconds_to_unshrink(),
-        }
-
-    def certain_extremes(self):
-        return fields_of(self.core.get().variables().certain_extremes())
-
-    def possible_extremes(self):
-        return fields_of(self.core.get().variables().possible_extremes())
-
-    def totals(self):
-        return self.core.get().variables().totals()
+    def report(self):
+        return packed(self.core.get().report())
 
     def add_sources(self, X):
         cdef Loans loans = Loans()
@@ -164,44 +131,35 @@ cdef class RemoteShard:
         with nogil:
             self.core.get().apply(moved, own, values)
 
-    def shrink(self, extremes, Index block_size):
-        self.core.get().shrink(extremes_of(extremes), block_size)
+    def shrink_if_it_pays(self, whole, Index block_size):
+        self.core.get().shrink_if_it_pays(unpacked(whole), block_size)
 
-    def select_working_set(self, extremes, Index size, vector[Index] chosen):
-        self.core.get().select_working_set(extremes_of(extremes), size, chosen)
+    def select_working_set(self, stale, Index size, vector[Index] chosen):
+        self.core.get().select_working_set(unpacked(stale), size, chosen)
         return chosen
 
-    def unshrink(self):
+    def audit(self, Action action, whole):
+        cdef ShardReport report = unpacked(whole)
         with nogil:
-            self.core.get().gradient().unshrink()
-
-    def recompute(self, certain, bint support):
-        cdef Extremes extremes = extremes_of(certain)
-        with nogil:
-            self.core.get().variables().recompute(extremes, support)
-
-    def promote(self):
-        self.core.get().gradient().promote()
+            report = self.core.get().audit(action, report)
+        return packed(report)
 
 
 cdef class Coordinator:
     """Solves one problem's blocks, and holds its `Schedule`: see csrc/smo/schedule.hpp."""
 
     cdef unique_ptr[CoreCoordinator] core
-    cdef Schedule* schedule
     cdef SharedTeam team
 
     def __cinit__(self, X, bint has_single, Index all_rows, plan, SharedTeam team not None):
         self.team = team
-        cdef KernelFunction function
+        cdef KernelFunction function = function_of(plan.function, plan.frame)
         cdef Loans loans = Loans()
-        read_function(&function, plan.function, plan.frame, loans)
         cdef Matrix matrix = loans.matrix(X)
         cdef SmoOptions options = options_of(plan)
         self.core.reset(
             new CoreCoordinator(function, matrix, has_single, all_rows, options, team.team.get()[0])
         )
-        self.schedule = &self.core.get().schedule()
 
     def set_sources(self, X, Index kept):
         cdef Loans loans = Loans()
@@ -209,7 +167,7 @@ cdef class Coordinator:
         with nogil:
             self.core.get().set_sources(matrix, kept)
 
-    def solve(self, sources, block, beta, Index active):
+    def solve(self, sources, block, beta):
         """Move `beta`, which starts as the block's. `sources` has each variable's row."""
         cdef Loans loans = Loans()
         cdef BlockArrays arrays
@@ -219,24 +177,31 @@ cdef class Coordinator:
         arrays.upper = loans.reals(block.upper, len(sources))
         arrays.beta = loans.out_reals(beta, len(sources))
         with nogil:
-            self.core.get().solve(arrays, active)
+            self.core.get().solve(arrays)
 
-    def next(self, extremes, double squared_norm, double spare_seconds, possible, totals):
-        cdef Report report
-        report.extremes = extremes_of(extremes)
-        if totals is not None:
-            report.totals = totals
-        report.possible = extremes_of(possible)
-        report.squared_norm, report.spare_seconds = squared_norm, spare_seconds
-        return self.schedule.next(report)
+    def observe(self, reports):
+        """Take each shard's report. Return that on the whole problem, and its gap."""
+        cdef vector[ShardReport] parts
+        for report in reports:
+            parts.push_back(unpacked(report))
+        cdef ShardReport whole = self.core.get().observe(parts)
+        return packed(whole), whole.extremes.gap()
+
+    def next(self, double seconds_left):
+        return self.core.get().next(seconds_left)
 
     def resume(self):
         """Start again with new shards. Return whether they are to work in float32."""
-        self.schedule.resume()
-        return self.schedule.single()
+        self.core.get().schedule().resume()
+        return self.core.get().schedule().single()
 
-    def outcome(self, Totals totals):
-        return records_of(vector[SmoOutcome](1, self.schedule.outcome(totals)))
+    def outcome(self, sketch):
+        """`sketch` has a row of key, lower and upper for each of some variables, or none."""
+        cdef Loans loans = Loans()
+        cdef Keyed* first = <Keyed*>loans.reals(sketch, 3 * len(sketch))
+        cdef vector[Keyed] variables
+        variables.assign(first, first + <Index>len(sketch))
+        return records_of(vector[SmoOutcome](1, self.core.get().outcome(variables)))
 
     def block_size(self):
-        return self.schedule.block_size()
+        return self.core.get().schedule().block_size()

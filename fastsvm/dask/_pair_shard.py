@@ -5,15 +5,14 @@ Three numberings meet here. A row's *number* is its position among all the rows 
 holds. Its *variable* is its position in one shard's part of the pair.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices, Matrix
 from fastsvm._core import solvers
-from fastsvm._solvers.kernel.frame import Frame, choose_frame, entry_moments
+from fastsvm._solvers.kernel.frame import Frame, choose_frame
 from fastsvm._solvers.kernel.functions import KernelFunction
 from fastsvm._solvers.kernel.pair_problems import c_form
 from fastsvm._solvers.kernel.pairs import PairBatch
@@ -21,8 +20,8 @@ from fastsvm._solvers.kernel.smo import Iterate, Settings, row_bounds
 from fastsvm.dask._shards import Part
 
 Pair: TypeAlias = tuple[int, int]
-# The fields of `Totals` in csrc/smo/variables.hpp.
-Totals: TypeAlias = dict[str, Any]
+# A `ShardReport` of csrc/smo/remote.hpp, on one shard or on the whole problem.
+Report: TypeAlias = bytes
 # The name of a method of `PairShard`, then its arguments.
 Request: TypeAlias = tuple[Any, ...]
 
@@ -52,39 +51,6 @@ class Moves(NamedTuple):
     rows: Matrix | None
 
 
-class Extremes(NamedTuple):
-    top: float = -np.inf  # The largest negative gradient among the variables that can rise.
-    bottom: float = np.inf  # The smallest among those that can fall.
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(max(part.top for part in parts), min(part.bottom for part in parts))
-
-
-class Summary(NamedTuple):
-    top: float
-    bottom: float
-    squared_norm: float  # Of all coefficients.
-    active: int
-    seconds_to_unshrink: float
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        top, bottom, norm, active, seconds = zip(*parts, strict=True)
-        return cls(max(top), min(bottom), norm[0], sum(active), max(seconds))
-
-    @property
-    def extremes(self) -> Extremes:
-        return Extremes(self.top, self.bottom)
-
-
-class Audit(NamedTuple):
-    summary: Summary
-    certain: Extremes  # Whatever the rounding errors, the true extremes lie beyond these,
-    possible: Extremes  # and within these.
-    totals: Totals
-
-
 class Block(NamedTuple):
     """Some variables. Their rows travel beside them, but only those that have no source yet."""
 
@@ -97,7 +63,7 @@ class Block(NamedTuple):
 
 
 class Offer(NamedTuple):
-    summary: Summary
+    report: Report
     block: Block
     rows: Matrix
 
@@ -112,7 +78,7 @@ class Surveyor:
         return solvers.entry_origin(self._part.X, self._part.weights)
 
     def moments(self, origin: float) -> Floats:
-        return np.array(entry_moments(self._part.X, self._part.weights, origin))
+        return np.array(solvers.entry_moments(self._part.X, self._part.weights, origin, None))
 
     def sample(self, steps: Indices) -> tuple[Matrix, Indices, Floats, Indices]:
         """Return every so-manyth row of each class, with their codes, weights and numbers."""
@@ -151,25 +117,25 @@ class PairShard:
         """Return a matrix without rows that is as wide as the data, and whether float32 will do."""
         return self._X[:0], self._core.has_single()
 
-    def restore(self, moves: Moves, single: bool) -> Summary:
+    def restore(self, moves: Moves, single: bool) -> Report:
         """Take on all coefficients so far, and the precision."""
         if not single:
-            self._core.promote()
+            self.audit(solvers.Action.PROMOTE, self._core.report())
         self._apply(moves)
-        return self._summary()
+        return self._core.report()
 
-    def step(self, extremes: Extremes, moves: Moves | None, kept: Indices, wanted: int) -> Offer:
+    def step(self, whole: Report, moves: Moves | None, kept: Indices, wanted: int) -> Offer:
         """Follow the moves, then offer the `kept` rows that are here and `wanted` violators.
 
-        `extremes` are the whole problem's before the moves.
+        `whole` is from before the moves.
         """
         if moves is not None:
-            self._core.shrink(extremes, wanted)
+            self._core.shrink_if_it_pays(whole, wanted)
             self._apply(moves)
         own = self._variables(kept)
         own = own[own >= 0].tolist()
         chosen = np.array(
-            self._core.select_working_set(extremes, len(own) + wanted, own), dtype=np.int64
+            self._core.select_working_set(whole, len(own) + wanted, own), dtype=np.int64
         )
         problem, sources = self._problem, self._sources[chosen]
         block = Block(
@@ -178,15 +144,11 @@ class PairShard:
             problem.linear[chosen, 0] - self._iterate.values[chosen],
             *(values[chosen, 0] for values in (self._iterate.beta, problem.lower, problem.upper)),
         )
-        return Offer(self._summary(), block, self._X[problem.rows[chosen[sources == NO_SOURCE]]])
+        rows = self._X[problem.rows[chosen[sources == NO_SOURCE]]]
+        return Offer(self._core.report(), block, rows)
 
-    def audit(self, method: str, *arguments: Any) -> Audit:
-        """Unshrink, recompute or promote, and report on all rows."""
-        core = self._core
-        getattr(core, method)(*arguments)
-        certain = Extremes(**core.certain_extremes())
-        possible = Extremes(**core.possible_extremes())
-        return Audit(self._summary(), certain, possible, core.totals())
+    def audit(self, action: solvers.Action, whole: Report) -> Report:
+        return self._core.audit(action, whole)
 
     def sketch(self) -> Floats:
         """Return some values of −Kβ, with the summed bounds of the rows beside each."""
@@ -196,9 +158,6 @@ class PairShard:
             np.add.reduceat(bound[order, 0], starts) for bound in (problem.lower, problem.upper)
         )
         return np.array([-self._iterate.values[order[starts]], *sums])
-
-    def _summary(self) -> Summary:
-        return Summary(**self._core.summary())
 
     def _variables(self, numbers: Indices) -> Indices:
         """Return each row's variable, or −1 if the row is elsewhere."""

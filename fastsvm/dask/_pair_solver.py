@@ -7,7 +7,6 @@ request for all shards and is sent their answers, so that several pairs can shar
 import itertools
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,15 +19,13 @@ from fastsvm.dask._chunks import stack
 from fastsvm.dask._pair_shard import (
     NO_SOURCE,
     Block,
-    Extremes,
     Moves,
     Offer,
     Pair,
     PairShards,
     Plan,
+    Report,
     Request,
-    Summary,
-    Totals,
 )
 from fastsvm.dask._shards import Shards
 
@@ -67,45 +64,28 @@ class PairSolver:
         self._rows: list[Matrix] = []
         self._count, self._numbers, self._beta = 0, np.empty(size, np.int64), np.empty(size)
         self._kept: Indices = np.arange(0)  # The last block's free variables, newest first.
-        self._summary = Summary(-np.inf, np.inf, 0.0, size, 0.0)
-        self._certain = self._possible = Extremes()
-        self._totals: Totals | None = None  # Of the last audit.
+        self._whole: Report = b""
 
     def solve(self) -> _Dialogue[Solution]:
         """Go on from the coefficients so far, with shards that are new."""
         yield from self._restore()
         offers = None
-        while (action := self._next()) != Action.STOP:
+        while (action := self._core.next(self._control.seconds_left())) != Action.STOP:
             if action == Action.ROUND:
                 offers = offers or (yield from self._step(None))
                 offers = yield from self._step(self._solve_block(offers))
             else:
                 offers = None
-                yield from self._audit(action)
+                self._observe((yield "audit", action, self._whole))
         used = np.flatnonzero(self._beta[: self._count])
         pool = (self._numbers[used], stack(self._rows)[used]) if self._rows else None
-        outcome = Outcomes.of(read_outcomes(self._core.outcome(self._totals)))
+        outcome = self._outcome(np.empty((0, 3)))
         if outcome.status[0] != Status.CONVERGED:
-            multiplier = solvers.balancing_multiplier(np.hstack((yield ("sketch",))).T.copy())
-            outcome.intercept[0] = np.median([multiplier, *self._summary.extremes])
+            outcome = self._outcome(np.hstack((yield ("sketch",))).T.copy())
         return Solution(self._numbers[used], self._beta[used], pool, outcome)
 
-    def _next(self) -> Action:
-        summary = self._summary
-        spare = self._control.seconds_left() - summary.seconds_to_unshrink
-        report = summary.extremes, summary.squared_norm, spare, self._possible, self._totals
-        return self._core.next(*report)
-
-    def _audit(self, action: Action) -> _Dialogue[None]:
-        request: Request = ("unshrink" if action == Action.UNSHRINK else "promote",)
-        if action in (Action.RECOMPUTE, Action.RECOMPUTE_SUPPORT):
-            request = "recompute", self._certain, action == Action.RECOMPUTE_SUPPORT
-        audits = yield "audit", *request
-        self._observe([audit.summary for audit in audits])
-        self._certain = Extremes.join([audit.certain for audit in audits])
-        self._possible = Extremes.join([audit.possible for audit in audits])
-        parts = [audit.totals for audit in audits]
-        self._totals = {name: reduce(np.add, (part[name] for part in parts)) for name in parts[0]}
+    def _outcome(self, sketch: Floats) -> Outcomes:
+        return Outcomes.of(read_outcomes(self._core.outcome(sketch)))
 
     def _restore(self) -> _Dialogue[None]:
         blanks, singles = zip(*(yield ("describe",)), strict=True)
@@ -118,17 +98,17 @@ class PairSolver:
         moves = Moves(self._numbers[sources], sources, self._beta[sources], rows)
         self._observe((yield "restore", moves, self._core.resume()))
 
-    def _observe(self, summaries: Sequence[Summary]) -> None:
-        self._summary = Summary.join(summaries)
-        self._control.report(max(self._summary.top - self._summary.bottom, 0.0))
+    def _observe(self, reports: Sequence[Report]) -> None:
+        self._whole, gap = self._core.observe(reports)
+        self._control.report(gap)
 
     def _step(self, moves: Moves | None) -> _Dialogue[list[Offer]]:
         size = max(_FEWEST_VARIABLES, _BLOCK_FACTOR * self._core.block_size())
         size = min(size, solvers.MOST_BLOCK_VARIABLES - 2 * self._n_shards)
         self._kept = self._kept[: size // 2]
         wanted = (size - len(self._kept)) // self._n_shards
-        offers = yield "step", self._summary.extremes, moves, self._kept, wanted
-        self._observe([offer.summary for offer in offers])
+        offers = yield "step", self._whole, moves, self._kept, wanted
+        self._observe([offer.report for offer in offers])
         return offers
 
     def _solve_block(self, offers: list[Offer]) -> Moves:
@@ -140,7 +120,7 @@ class PairSolver:
             rows = stack([offer.rows for offer in offers])
             self._core.set_sources(self._plan.function.core_rows(rows), count)
             sources[new] = count + np.arange(len(new))
-        self._core.solve(sources, block, beta, self._summary.active)
+        self._core.solve(sources, block, beta)
 
         moved = beta != block.beta
         # Of the rows that were offered, only those that moved are kept.

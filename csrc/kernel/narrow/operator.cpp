@@ -1,7 +1,6 @@
 #include "kernel/narrow/operator.hpp"
 
 #include <cmath>
-#include <numeric>
 
 namespace fastsvm {
 namespace {
@@ -72,8 +71,7 @@ double NarrowOperator::relative_error(double norm, Index terms) const {
 
 double NarrowOperator::kept_share() {
   constexpr Index kLeaves = 24;
-  std::vector<Index> all(ordered_.size()), sample;
-  std::iota(all.begin(), all.end(), 0);
+  std::vector<Index> all = range(0, length(ordered_)), sample;
   for (Index s = 0; s < kTileLanes; ++s) sample.push_back(s * length(all) / kTileLanes);
   const std::vector<Index> starts = tree_.cut(all);
   Leaf<double> sources, targets;
@@ -116,8 +114,7 @@ void NarrowOperator::sum(Precision precision, Span<const Index> targets, const M
 template <class T>
 void NarrowOperator::sum_nearby(Span<const Index> targets, const Moves& moves, Sums sums) {
   if (targets.empty()) return;
-  std::vector<Index> by_place(moves.size()), places;
-  std::iota(by_place.begin(), by_place.end(), 0);
+  std::vector<Index> by_place = range(0, moves.size()), places;
   if (!std::is_sorted(moves.sources.begin(), moves.sources.end())) {
     std::sort(by_place.begin(), by_place.end(),
               [&](Index a, Index b) { return moves.sources[a] < moves.sources[b]; });

@@ -1,11 +1,7 @@
 #include "kernel/narrow/tree.hpp"
 
-#include <numeric>
-
 namespace fastsvm {
 namespace {
-
-using simd::kTileLanes;
 
 // The rows from which a node's column is chosen.
 constexpr Index kSample = 32;
@@ -15,8 +11,7 @@ constexpr Index kShortRun = kTileLanes / 2;
 }  // namespace
 
 Tree::Tree(const Points<double>& points, Span<const Index> rows, Team& team)
-    : order_(rows.size()), nodes_{{0, rows.size()}} {
-  std::iota(order_.begin(), order_.end(), 0);
+    : order_(range(0, rows.size())), nodes_{{0, rows.size()}} {
   const Index width = points.columns();
   Buffer<float> values(rows.size() * width);
   team.run_ranges(rows.size(), 2048, [&](Index i, Index last, int) {

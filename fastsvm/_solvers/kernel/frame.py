@@ -82,14 +82,6 @@ def without_empty_columns(*matrices: Matrix) -> tuple[Matrix, ...]:
     return tuple(narrowed(X, used) for X in matrices)
 
 
-def entry_moments(
-    X: Matrix, weights: Floats, origin: float, control: Control | None = None
-) -> tuple[float, float, float]:
-    """Return the weighted sums of 1, x − origin and (x − origin)² over all entries."""
-    sums = solvers.entry_moments(X, weights, origin, control)
-    return sums["count"], sums["first"], sums["second"]
-
-
 def gamma_from(
     gamma: str | float,
     kind: Kind,
@@ -125,5 +117,5 @@ def resolve_gamma(
         kind,
         X.shape[1],
         lambda: solvers.entry_origin(X, weights),
-        lambda origin: entry_moments(X, weights, origin, control),
+        lambda origin: solvers.entry_moments(X, weights, origin, control),
     )
