@@ -20,7 +20,7 @@ from fastsvm._estimator.base import Estimator, atomic, shared_arguments
 from fastsvm._estimator.certify import certify, controlled
 from fastsvm._estimator.inputs import check_arguments, check_X, check_X_y
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
-from fastsvm._solvers.kernel.frame import by_rows, resolve_gamma
+from fastsvm._solvers.kernel.frame import few_by_rows, resolve_gamma
 from fastsvm._solvers.kernel.functions import (
     COMPILED_KERNELS,
     DEGREE,
@@ -240,7 +240,7 @@ class KernelEstimator(_PlainArguments, Estimator):
                 "Precomputed matrix must be a square matrix. "
                 f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
             )
-        return by_rows(X), y
+        return few_by_rows(X), y
 
     def _settings(self) -> Settings:
         return Settings.of(self.max_iter, self.shrinking, self.cache_size)

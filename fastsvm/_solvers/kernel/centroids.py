@@ -47,10 +47,8 @@ class Centroids:
         skipped, outcomes = fits.outcomes.status == Status.SKIPPED, fits.outcomes
         a, b = (classes[batch.pairs] for classes in class_pairs(len(self.norms)))
         # This scale puts the means of two unrelated classes on their margins.
-        apart, weight = (
-            np.abs(self.norms[a] + self.norms[b]),
-            np.minimum(self.totals[a], self.totals[b]),
-        )
+        apart = np.abs(self.norms[a] + self.norms[b])
+        weight = np.minimum(self.totals[a], self.totals[b])
         scale = np.divide(2, apart, out=np.ones(len(a)), where=apart > 0)
         scale = np.minimum(scale, fits.bounds * weight)
         intercept = scale * (self.norms[b] - self.norms[a]) / 2

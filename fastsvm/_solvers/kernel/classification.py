@@ -1,7 +1,7 @@
 """Kernel classification: every pair of classes solved, calibrated and put together."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,28 +28,16 @@ from fastsvm._solvers.kernel.stages import Solutions, Start, solve_in_stages
 _BALANCE = 1e-10
 
 
-class Formulation(Protocol):
-    """C-SVC or ν-SVC: how a batch of pairs becomes the solver's problems."""
-
-    def check(self, labels: Labels, kernel: str) -> None:
-        """Raise if this asks the impossible of these labels, or of this kernel."""
-
-    def extends(self) -> bool:
-        """Say whether a solution on some of the rows is feasible on all."""
-
-    def fit(
-        self, solver: KernelSolver, batch: PairBatch, weights: Floats, start: Start | None
-    ) -> PairFits:
-        """Solve a batch, given each entry's weight."""
-
-
 @dataclass
 class CFormulation:
+    """C-SVC: how a batch of pairs becomes the solver's problems."""
+
     C: float
     tol: float
     intercept: bool = True
 
     def check(self, labels: Labels, kernel: str) -> None:
+        """Raise if this asks the impossible of these labels, or of this kernel."""
         if np.inf == self.C and not KERNELS[kernel].definite:
             raise ValueError(
                 f"C=inf has no solution with the {kernel} kernel, which is indefinite. "
@@ -57,6 +45,7 @@ class CFormulation:
             )
 
     def extends(self) -> bool:
+        """Say whether a solution on some of the rows is feasible on all."""
         return np.inf > self.C
 
     def fit(
@@ -74,6 +63,8 @@ class CFormulation:
 
 @dataclass
 class NuFormulation:
+    """ν-SVC, with the same methods."""
+
     nu: float
     tol: float
 
@@ -102,6 +93,9 @@ class NuFormulation:
         # A sample's classes may not quite allow the ν that all rows do.
         mass = np.minimum(self.nu * (first + second), 2 * np.minimum(first, second))
         return fit_nu(solver, problems, mass, guess)
+
+
+Formulation: TypeAlias = CFormulation | NuFormulation
 
 
 def _restore_skipped(batch: PairBatch, fits: PairFits, start: Start | None) -> NDArray[np.bool_]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from fastsvm._common.arrays import Floats, Indices, Matrix, narrowed, row_blocks
+from fastsvm._common.arrays import Floats, Indices, Matrix, by_rows, narrowed, row_blocks
 from fastsvm._common.control import Control
 from fastsvm._core import solvers
 from fastsvm._solvers.kernel.functions import KernelFunction, Kind
 
 # The core keeps four bytes a column for each thread. Beyond this width, empty columns are dropped.
 _WIDEST = 1 << 20
-# Up to this many rows, the passes over X take about as long as all kernel values.
+# Below this many rows, the passes over X take about as long as all kernel values.
 _FEW_ROWS = 256
 # Below this, gamma="scale" would overflow the kernel.
 _LEAST_SPREAD = 1e-290
@@ -57,16 +57,9 @@ def choose_frame(X: Matrix, rows: Indices, function: KernelFunction, balanced: b
     return Frame(**fields)
 
 
-def by_rows(X: Matrix) -> Matrix:
+def few_by_rows(X: Matrix) -> Matrix:
     """Copy few, long rows that lie column by column: each pass along one would read all of X."""
-    if not isinstance(X, np.ndarray) or X.strides[1] == X.itemsize:
-        return X
-    if len(X) > min(_FEW_ROWS, X.shape[1] - 1):
-        return X
-    rows = np.empty(X.shape, X.dtype)
-    for columns in row_blocks(X.shape[1], len(X), 1 << 15):  # Each block stays in the cache.
-        rows[:, columns] = X[:, columns]
-    return rows
+    return by_rows(X) if X.shape[0] < min(_FEW_ROWS, X.shape[1]) else X
 
 
 def used_columns(*matrices: Matrix) -> Indices:

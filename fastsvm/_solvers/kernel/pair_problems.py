@@ -123,11 +123,8 @@ def _fit_hard_margin_through_origin(solver: KernelSolver, problems: Problems) ->
     """
     squared_radius, firsts = solver.squared_radius(), problems.starts[:-1]
     unit = problems._replace(lower=np.sign(problems.lower), upper=np.sign(problems.upper))
-    iterate, updates, C = (
-        Iterate.guess(unit),
-        np.zeros(len(firsts)),
-        _C_STEP / (squared_radius or 1),
-    )
+    iterate, updates = Iterate.guess(unit), np.zeros(len(firsts))
+    C = _C_STEP / (squared_radius or 1)
     while True:
         left = max(solver.max_updates - int(updates.max()), min(solver.max_updates, 0))
         found = solver.solve(unit.scaled(C), iterate, left)
@@ -136,10 +133,8 @@ def _fit_hard_margin_through_origin(solver: KernelSolver, problems: Problems) ->
         judged = held & np.isfinite(found.quadratic)
         bound = float((np.sqrt(found.quadratic[judged].clip(0)) / mass[judged]).min(initial=np.inf))
         _require_margin(bound, squared_radius, " about the origin")
-        if (
-            not held.any()
-            or np.isin(found.status, [Status.MAX_ITER, Status.MAX_TIME, Status.SKIPPED]).any()
-        ):
+        cut_short = np.isin(found.status, [Status.MAX_ITER, Status.MAX_TIME, Status.SKIPPED])
+        if not held.any() or cut_short.any():
             break
         # The objective along the ray says whether the whole solution grows with C.
         grows = held & (mass > np.sqrt(_C_STEP) * found.quadratic)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from fastsvm._common.arrays import Floats, Indices, Matrix
+from fastsvm._common.arrays import Floats, Indices, Matrix, with_zeros
 
 # The pairs, and with them the model and a prediction, grow with the square of the classes.
 MOST_CLASSES = 4096
@@ -38,11 +38,8 @@ def lay_out(class_sizes: Indices, pairs: Indices, folds: Indices | None = None) 
     """Given each pair's fold, take a row of sizes for each fold, whose rows follow the last's."""
     first, second = class_pairs(class_sizes.shape[-1])
     count = len(pairs)
-    classes, signs, edges = (
-        np.empty(2 * count, np.int64),
-        np.ones(2 * count),
-        np.zeros(2 * count + 1, np.int64),
-    )
+    classes, signs = np.empty(2 * count, np.int64), np.ones(2 * count)
+    edges = np.zeros(2 * count + 1, np.int64)
     classes[::2], classes[1::2], signs[1::2] = first[pairs], second[pairs], -1
     if folds is not None:
         classes += class_sizes.shape[-1] * folds.repeat(2)
@@ -79,7 +76,7 @@ def walkovers(class_sizes: Indices) -> Floats:
 def by_pair(dual_coef: Floats, n_support: NDArray[Any]) -> Matrix:
     """Rearrange `dual_coef_` as a CSR matrix with a row for each decision."""
     if len(n_support) <= 2:
-        return sp.csr_array(dual_coef)
+        return with_zeros(dual_coef)
     outputs, columns = np.nonzero(dual_coef)
     k = len(n_support)
     own = np.repeat(np.arange(k), n_support)[columns]

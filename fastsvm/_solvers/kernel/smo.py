@@ -34,12 +34,6 @@ def row_bounds(C: float, weights: Floats) -> Floats:
     return C * weights
 
 
-def rescaling(old_bounds: Floats, new_bound: float) -> NDArray[Any]:
-    """Return the factors that keep a solution's bounded coefficients on their new bounds."""
-    usable = np.isfinite(old_bounds) & np.isfinite(new_bound)
-    return np.divide(new_bound, old_bounds, out=np.ones(len(old_bounds)), where=usable)
-
-
 class Problems(NamedTuple):
     """Problems laid end to end.
 
@@ -275,25 +269,16 @@ class KernelSolver:
         # A limit on pair updates asks to see SMO's own progress.
         if not self.function.kind.has_weights or self.max_updates >= 0:
             return None
-        (large,) = linear_start_pays(
-            problems.starts[1:] - problems.starts[:-1], self.X.shape[1]
-        ).nonzero()
+        sizes = problems.starts[1:] - problems.starts[:-1]
+        (large,) = linear_start_pays(sizes, self.X.shape[1]).nonzero()
         if not len(large):
             return None
         guess, upper = np.zeros(len(target)), (problems.upper - problems.lower)[:, 0]
         for k in large:
             own = slice(problems.starts[k], problems.starts[k + 1])
             rows, tol = self.rows[problems.rows[own]], float(problems.tols[k])
-            start = linear_start(
-                self.X,
-                target[own],
-                upper[own],
-                epsilon,
-                tol,
-                self.control,
-                problems.equalities,
-                rows,
-            )
+            options = epsilon, tol, self.control, problems.equalities, rows
+            start = linear_start(self.X, target[own], upper[own], *options)
             guess[own] = 0 if start is None else start
         return guess
 

@@ -16,7 +16,7 @@ from fastsvm._common.arrays import Floats, Indices
 from fastsvm._common.control import Status
 from fastsvm._solvers.kernel.pair_problems import PairFits
 from fastsvm._solvers.kernel.pairs import PairBatch, class_pairs, pair_batches, walkovers
-from fastsvm._solvers.kernel.smo import FitRecord, KernelSolver, rescaling
+from fastsvm._solvers.kernel.smo import FitRecord, KernelSolver
 
 # A sample is this many times the last one, so all before it take about a fifteenth of its time.
 _GROWTH = 4
@@ -52,8 +52,10 @@ class Start(NamedTuple):
 
     def guess(self, batch: PairBatch, bound: float) -> Floats:
         """Return each entry's coefficient, rescaled to this bound on a row of weight 1."""
-        factors = rescaling(self.bounds[batch.pairs], bound).repeat(np.diff(batch.starts))
-        return self.table[batch.outputs, batch.rows] * factors
+        old = self.bounds[batch.pairs]
+        usable = np.isfinite(old) & np.isfinite(bound)
+        factors = np.divide(bound, old, out=np.ones(len(old)), where=usable)
+        return self.table[batch.outputs, batch.rows] * factors.repeat(np.diff(batch.starts))
 
 
 Fit = Callable[[KernelSolver, PairBatch, Start | None], PairFits]
