@@ -252,3 +252,10 @@ def test_the_commands_start_without_the_heavy_libraries():
         print(sorted({{"sklearn", "scipy.special", "scipy.optimize", "tqdm"}} & set(sys.modules)))
     """
     assert run_python(program).endswith("\n[]\n")
+
+
+@pytest.mark.parametrize(("solver", "content"), [(2, "1\n2\n1\n2\n"), (11, "0 1:1\n0 1:2\n")])
+def test_a_search_with_nothing_to_learn_tries_only_the_last_cost(fastsvm, solver, content):
+    Path("data").write_text(content)
+    cell, _ = fastsvm(f"linear -s {solver} -C data").out.splitlines()
+    assert cell.startswith(f"log2c=  {20 if solver == 11 else 10}.00")

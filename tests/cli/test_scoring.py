@@ -97,3 +97,11 @@ def test_v_alone_imports_no_scikit_learn(tmp_path):
         assert "sklearn" not in sys.modules
     """
     run_python(program)
+
+
+def test_the_scores_of_many_linear_classes_come_in_sorted_order(fastsvm):
+    y = TARGETS["three"]
+    model, splits = svm.LinearSVC(fit_intercept=False, tol=1e-10), list(folds(y, 3, True))
+    expected = cross_val_score(model, X, y, cv=splits, scoring="top_k_accuracy").mean()
+    report = fastsvm("linear -e 1e-8 -v 3 --scoring top_k_accuracy three").out
+    assert float(report.split()[-1]) == pytest.approx(expected, abs=1e-6)

@@ -210,3 +210,10 @@ def test_a_shrunk_lda_refits_and_never_transforms_otherwise(solver):
     np.testing.assert_allclose(from_sklearn(theirs).transform(X), ours.transform(X), atol=1e-10)
     reducer = to_sklearn(make_pipeline(ours, "passthrough"))
     np.testing.assert_allclose(reducer.transform(X), ours.transform(X), atol=1e-10)
+
+
+def test_a_logistic_model_without_a_penalty_refits_without_one():
+    X, y = blobs(200, sep=0.3)
+    model = fastsvm.LogisticRegression(C=np.inf, tol=1e-12).fit(X, y)
+    refitted = clone(to_sklearn(model)).set_params(solver="newton-cholesky", tol=1e-10).fit(X, y)
+    np.testing.assert_allclose(refitted.coef_, model.coef_, atol=1e-5)

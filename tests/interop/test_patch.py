@@ -230,3 +230,25 @@ def test_a_few_rows_pay_for_no_set_up(monkeypatch):
         model.predict(rows[:1])
         with pytest.raises(TypeError, match="not callable"):  # Large batches do come here.
             model.predict(rows)
+
+
+NO_FIRST_CLASS, UNEVEN = {"sample_weight": 1.0 * (y > 0)}, {"sample_weight": 1.0 + (X[:, 0] > 1)}
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "reason"),
+    [
+        (LinearSVC(random_state=0), NO_FIRST_CLASS, "a class has no weight"),
+        (LogisticRegression(class_weight={0: 0}), {}, "a class has no weight"),
+        (LogisticRegression(class_weight="balanced"), UNEVEN, "'balanced' beside sample_weight"),
+        (LDA("lsqr", "auto"), {}, "only solver='svd'"),
+        (LDA(priors=[0.2, 0.3, 0.5], store_covariance=True), {}, "these priors"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_problem_that_would_differ_gets_scikit_learn_s_own_result(model, options, reason, caplog):
+    expected = clone(model).fit(X, y, **options).decision_function(X)
+    with patch_sklearn(), caplog.at_level(logging.INFO, "fastsvm"):
+        fitted = clone(model).fit(X, y, **options)
+    assert reason in caplog.text
+    np.testing.assert_array_equal(fitted.decision_function(X), expected)

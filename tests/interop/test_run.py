@@ -133,3 +133,8 @@ def test_a_caller_of_main_gets_the_status_and_goes_on():
 def test_what_would_not_run_patched_is_refused(arguments, reason, capsys):
     assert main(["run", *arguments]) == 2
     assert reason in capsys.readouterr().err
+
+
+def test_the_help_is_the_command_s_own(capsys):
+    assert main(["run", "--help"]) == 0
+    assert capsys.readouterr().out.startswith("usage: fastsvm run")

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_rows as rows
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import ensemble
+from sklearn import calibration, ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -242,3 +242,32 @@ def test_a_linear_kernel_with_more_pairs_than_support_vectors():
     model = SVC(kernel="linear").fit(X, y)
     assert len(model.intercept_) > len(model.support_)
     assert_allclose(run(to_onnx(model, X[:1]), X)[1], model.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.skipif(
+    not hasattr(calibration, "_TemperatureScaling"), reason="It has no temperature scaling."
+)
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_temperature_scales_a_member_that_has_only_probabilities(k):
+    X, y = blobs(120, k=k, sep=1)
+    member = ensemble.VotingClassifier([("a", LogisticRegression())], voting="soft")
+    model = CalibratedClassifierCV(member, method="temperature", cv=2).fit(X, y)
+    rows.assert_exports(model, X, 3 * X - 1)
+
+
+def test_a_mark_of_text_is_in_no_column_of_numbers():
+    frames = rows.frames(np.random.default_rng(0)).map(lambda f: f[["size", "colour"]].fillna("?"))
+    imputer = SimpleImputer(missing_values="?", strategy="most_frequent")
+    columns = make_column_transformer(
+        ("passthrough", [0]), (OneHotEncoder(handle_unknown="ignore"), [1])
+    )
+    model = make_pipeline(imputer, columns, SVC()).fit(frames.train, frames.target("two classes"))
+    rows.assert_exports(model, frames.train, frames.new)
+
+
+def test_skl2onnx_gets_a_multilabel_model_s_columns():
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    model = fastsvm.LeastSquaresClassifier().fit(X, X[:, :2] > 0)
+    labels, scores = run(rows.registered_skl2onnx().to_onnx(model, X), X)
+    assert_array_equal(labels, model.predict(X))
+    assert_allclose(scores, model.decision_function(X), atol=1e-9)
