@@ -7,10 +7,9 @@ share something, such as a kernel's values or a fold's transformed rows.
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -28,20 +27,14 @@ class FoldModel(NamedTuple):
 class Visit(NamedTuple):
     """One fit of a fold."""
 
-    repeats: bool  # It predicts as the one before did.
-    seconds: float  # Spent on it before the walk came to it.
-    finish: Callable[[], tuple[Any, float]]  # Returns the model, and its largest gap.
-
-    @classmethod
-    def of(cls, model: Any, gap: float = 0.0, seconds: float = 0.0) -> Self:
-        """Return the visit of a fit that is finished already."""
-        return cls(False, seconds, lambda: (model, gap))
+    model: Any  # The next visit may overwrite it. See `answers_only` for None.
+    gap: float = 0.0  # Its largest.
+    seconds: float = 0.0
 
 
 class Walk(NamedTuple):
     visits: Iterable[Visit]  # Lazy. The deadline may cut them short.
     look: Callable[[Any], Any]  # Takes what is wanted of a model, such as its score.
-    answers_only: bool = False  # Whether that is the same for a model that `repeats`.
 
 
 class Record(NamedTuple):
@@ -53,6 +46,9 @@ class Record(NamedTuple):
 
 class FoldLoop(Control):
     """Takes walks side by side. As their control, it stops them all once one has failed."""
+
+    # If the walks look at answers alone, a visit that would repeat the last one's needs no model.
+    answers_only = False
 
     def __init__(
         self, whole: Control, n_jobs: int | None, most_walkers: int = 1, seconds: float = math.inf
@@ -93,16 +89,14 @@ class FoldLoop(Control):
             return [found for stage in self._started(stages, self._take) for found in stage]
         from concurrent.futures import ThreadPoolExecutor  # The command starts without it.
 
-        futures: list[Any] = []
-        running: deque[list[Any]] = deque()
+        started: list[list[Any]] = []  # Each stage's futures.
         with ThreadPoolExecutor(self.walkers, "fastsvm", configure) as threads:
             try:
                 for stage in self._started(stages, lambda walk: threads.submit(self._take, walk)):
-                    futures += stage
-                    running.append(stage)
-                    if len(running) >= at_once:
-                        self._wait_for(running.popleft())
-                self._wait_for(futures)
+                    started.append(stage)
+                    if len(started) >= at_once:
+                        self._wait_for(started[-at_once])
+                self._wait_for(futures := [future for stage in started for future in stage])
             except BaseException:
                 self._cancelled = True
                 threads.shutdown(cancel_futures=True)
@@ -134,13 +128,10 @@ class FoldLoop(Control):
         records: list[Record] = []
         for visit in walk.visits:
             self.report(math.inf)
-            began = finished = time.perf_counter()
-            if not (visit.repeats and walk.answers_only):
-                model, gap = visit.finish()
-                finished = time.perf_counter()
-                value = walk.look(model)
-            fit_time, look_time = visit.seconds + finished - began, time.perf_counter() - finished
-            records.append(Record(value, gap, fit_time, look_time))
+            began = time.perf_counter()
+            if visit.model is not None:
+                value = walk.look(visit.model)
+            records.append(Record(value, visit.gap, visit.seconds, time.perf_counter() - began))
             self._whole.advance()
             if self.expired():
                 break

@@ -4,17 +4,19 @@ import functools
 import inspect
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self, TypeVar, cast, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from fastsvm._common.arguments import given
+from fastsvm._common.arguments import Rule, given
+from fastsvm._common.control import Control
 from fastsvm._common.device import on_host
 from fastsvm._estimator import state as _state
-from fastsvm._estimator.inputs import default_arguments
+from fastsvm._estimator.certify import controlled
+from fastsvm._estimator.inputs import check_arguments, default_arguments
 from fastsvm._estimator.validation import check_state, own_class
 from fastsvm.metrics import accuracy_score
 
@@ -127,6 +129,26 @@ class Estimator(BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
+
+
+class CertifiedEstimator(Estimator):
+    """A model that is solved to a proven gap. A search runs `_fit` under its own control."""
+
+    _rules: ClassVar[Mapping[str, Rule]]
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
+        self._check_arguments()
+        with controlled(self) as control:
+            self._fit(X, y, sample_weight, control)
+        return self
+
+    def _check_arguments(self) -> None:
+        check_arguments(self, self._rules)
+
+    def _fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, control: Control) -> None:
+        raise NotImplementedError
 
 
 class Classifier(ClassifierMixin, Estimator):

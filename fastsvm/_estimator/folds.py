@@ -92,6 +92,7 @@ def score_cells(
 ) -> Cells:
     """Fit and score every cell in at most `seconds`, reporting progress to `whole`."""
     loop = FoldLoop(whole, n_jobs, 1 if family.in_turn else len(folds), seconds)
+    loop.answers_only = scorer is None  # A user's scorer may look at more than the predictions.
     settings = cells_of(dict(list(family.grid.items())[1:]))
     ascending = np.argsort(family.grid["C"], kind="stable")
     table = np.full((len(ascending), len(settings), len(folds), len(Cells._fields)), np.nan)
@@ -115,8 +116,7 @@ def score_cells(
     def stage(s: int) -> Iterator[Walk]:
         path = family.open(settings[s], folds, loop)
         for f, fold in enumerate(folds):
-            # A user's scorer may look at more than the predictions.
-            yield Walk(path(f), partial(score, fold.test), answers_only=scorer is None)
+            yield Walk(path(f), partial(score, fold.test))
 
     walked = loop.run(map(stage, order), family.at_once, with_this_config())
     for (s, f), records in zip(itertools.product(order, range(len(folds))), walked, strict=False):

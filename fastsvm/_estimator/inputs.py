@@ -114,7 +114,7 @@ def _classes_and_codes(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     whole = kind == "f" and np.abs(y).max() < 2**53 and (y == np.rint(y)).all()
     if not (kind in "iubU" or whole):
         check_classification_targets(y)
-    ordered = np.sort(y)
+    ordered = np.sort(y)  # np.unique takes ten times as long on many rows of few classes.
     is_new = np.empty(len(y), bool)
     is_new[0], is_new[1:] = True, ordered[1:] != ordered[:-1]
     classes = ordered[is_new]

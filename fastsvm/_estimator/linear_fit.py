@@ -1,6 +1,6 @@
 """The steps of an iterative linear model's fit, which searches and Dask take too."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +8,7 @@ from sklearn.utils import Tags
 
 from fastsvm._common.arrays import Floats, Labels, Matrix
 from fastsvm._common.control import Control
-from fastsvm._estimator.base import Estimator, atomic, shared_arguments
-from fastsvm._estimator.certify import controlled
+from fastsvm._estimator.base import CertifiedEstimator, shared_arguments
 from fastsvm._estimator.inputs import check_weights, check_X_y, encode_labels
 from fastsvm._estimator.linear import LinearClassifier, SparseCoefMixin
 from fastsvm._solvers.linear.design import Design
@@ -31,22 +30,8 @@ class LinearArguments:
     verbose: bool | int = 0
 
 
-class IterativeModel(LinearArguments, Estimator):
+class IterativeModel(LinearArguments, CertifiedEstimator):
     """A linear model that is solved to a certified duality gap."""
-
-    @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to the rows of `X`, dense or sparse. A weight of k counts as k copies of a row."""
-        self._check_arguments()
-        with controlled(self) as control:
-            self._fit(X, y, sample_weight, control)
-        return self
-
-    def _check_arguments(self) -> None:
-        raise NotImplementedError
-
-    def _fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, control: Control) -> None:
-        raise NotImplementedError
 
     def _options(self) -> Options:
         return Options(float(self.tol), min(int(self.max_iter), MOST_ITERATIONS))

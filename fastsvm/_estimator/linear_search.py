@@ -89,5 +89,5 @@ class LinearFamily:
             if control.expired() and solution.gap.max() > model.tol:
                 return
             model._describe(task._replace(problem=problem), solution)
-            yield Visit.of(model, solution.gap.max(), time.perf_counter() - began)
+            yield Visit(model, solution.gap.max(), time.perf_counter() - began)
             began = time.perf_counter()

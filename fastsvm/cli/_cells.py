@@ -94,4 +94,4 @@ class _Refits:
             model, gap, _ = self.template.changed(cost=C, **setting).solve(X, y, control)
             if control.expired():
                 return
-            yield Visit.of(self.template.fold_model(model, rows), gap)
+            yield Visit(self.template.fold_model(model, rows), gap)

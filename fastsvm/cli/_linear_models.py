@@ -67,7 +67,7 @@ class Trainer:
             for epsilon, Cs in grid.items():
                 for solution in quiet.path(rows, Cs, epsilon):
                     certified = certified and self.certify(solution)  # One warning is enough.
-                    yield Visit.of(_fold_model(solution.models, labels))
+                    yield Visit(_fold_model(solution.models, labels))
 
         stratified, count = not options.solver.regresses, sum(map(len, grid.values()))
         return CrossValidation(options, self.X, self.y, n_folds, stratified, visits, count)

@@ -107,7 +107,7 @@ class Machine:
 
         def visits(rows: Indices) -> Iterator[Visit]:
             model, gap = machine.fit(self.training_part(X, rows), y[rows])
-            yield Visit.of(machine.fold_model(model, rows), gap)
+            yield Visit(machine.fold_model(model, rows), gap)
 
         return CrossValidation(options, X, y, n_folds, classified, visits)
 

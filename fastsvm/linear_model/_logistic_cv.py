@@ -257,7 +257,7 @@ class _PenaltyPaths(LinearFamily):
 
         def recorded(f: int) -> Iterator[Visit]:
             for c, visit in zip(order, self._walk(setting, folds[f], loop), strict=False):
-                model, _ = visit.finish()
+                model = visit.model
                 paths.n_iter[f, ratios, c] = model.n_iter_[0]
                 paths.coefs[f, ratios, c, :, : model.n_features_in_] = model.coef_
                 paths.coefs[f, ratios, c, :, model.n_features_in_ :] = model.intercept_[:, None]

@@ -22,7 +22,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastsvm._common.control import Control
 from fastsvm._common.folds import FoldLoop, Record, Visit, Walk
 from fastsvm._estimator.folds import Fold, with_this_config
-from fastsvm._estimator.inputs import check_arguments
 from fastsvm._estimator.linear_fit import IterativeModel
 from fastsvm._estimator.linear_search import LinearFamily
 from fastsvm._estimator.plain import plain_rows, plain_vector
@@ -92,10 +91,8 @@ def groups_of(estimator: Any, candidates: list[dict[str, Any]]) -> list[Group]:
             prefix, model = final_of(whole)
             if not is_ours(model):
                 continue
-            if isinstance(model, IterativeModel):
+            if not isinstance(model, _DIRECT):
                 model._check_arguments()
-            elif not isinstance(model, _DIRECT):
-                check_arguments(model, model._rules)
             own = {name for name in params if f"{name}__".startswith(prefix)}
             steps = _key({name: value for name, value in params.items() if name not in own})
             # With routing, what the steps hand on follows the model's requests.
@@ -216,6 +213,7 @@ class _Stage:
         self._trial, self._loop, self._train = trial, loop, train
         # Without metadata, a standard scorer needs only the model and the steps' output.
         scoring = None if trial.score_params else Scoring.of(trial.scoring, is_classifier(model))
+        loop.answers_only = scoring is not None
         with loop.alone():
             (steps, seconds), self._y = next(fitted), _safe_indexing(trial.y, train)
             self._parts = [
@@ -227,12 +225,14 @@ class _Stage:
         self._seconds_each = (seconds + time.perf_counter() - began) / sum(map(len, group))
 
     def walks(self, group: Group) -> list[Walk]:
-        return [Walk(self._visits(walk), self._look, self._scoring is not None) for walk in group]
+        return [Walk(self._visits(walk), self._look) for walk in group]
 
     def _visits(self, walk: list[_Candidate]) -> Iterator[Visit]:
         model = copy.deepcopy(walk[0].model)
         if hasattr(model, "n_jobs"):
             model.n_jobs = self._loop.threads // self._loop.walkers
+        if self._scoring and self._scoring.predictions_only and hasattr(model, "probability"):
+            model.probability = False
         with suppress(Exception):
             (weights,) = ({"sample_weight": None} | self._steps.params).values()
             if _has_path(model):
@@ -260,7 +260,7 @@ class _Stage:
             is_plain = _is_plain(X) and plain_vector(y, "fiubU") is not None
             with nullcontext() if is_plain else loop.alone():
                 model._fit(X, y, weights, loop)
-        return Visit.of(model, 0.0, time.perf_counter() - began)
+        return Visit(model, 0.0, time.perf_counter() - began)
 
     def _look(self, model: Any) -> list[Any] | None:
         with suppress(Exception):

@@ -16,7 +16,7 @@ from fastsvm._common.arguments import given
 from fastsvm._common.arrays import Floats, Indices
 from fastsvm._common.folds import FoldModel
 from fastsvm._core import solvers
-from fastsvm._estimator.inputs import check_arguments, check_reals, check_weights, encode_labels
+from fastsvm._estimator.inputs import check_reals, check_weights, encode_labels
 from fastsvm._solvers.kernel.one_vs_one import orientation
 from fastsvm._solvers.kernel.pair_problems import PairFits
 from fastsvm._solvers.kernel.pairs import class_pairs, lay_out, one_vs_rest
@@ -51,7 +51,7 @@ def _check_shareable(estimator: Any, X: Any, y: Any) -> None:
     """Require a kernel machine whose result depends on the optimum alone, and room for a matrix."""
     prefix, model = final_of(estimator)
     require(type(model) in (SVC, NuSVC, SVR, NuSVR))
-    check_arguments(model, model._rules)
+    model._check_arguments()
     require(runs_quietly(model) and model.max_iter < 0 and getattr(model, "C", 1) < math.inf)
     if is_classifier(model):
         require(not given(model.probability))

@@ -5,7 +5,7 @@ A subclass of `Pipeline` may do anything, such as resample the rows, and is not 
 
 import copy
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -104,15 +104,15 @@ class FittedSteps(NamedTuple):
 class _Recalled(BaseEstimator):
     """Turns row numbers into what the steps, fitted on the training ones, make of those rows."""
 
-    def __init__(self, recall: Callable[[bytes, bytes | None], Any]) -> None:
-        self.recall = recall
+    def __init__(self, fitted: Callable[[bytes], tuple[Any, Callable[[bytes], Any]]]) -> None:
+        self.fitted = fitted
 
     def fit_transform(self, numbers: Indices, y: Any) -> Any:
-        self.train_ = numbers.tobytes()
-        return self.recall(self.train_, None)
+        X, self.transform_ = self.fitted(numbers.tobytes())
+        return X
 
     def transform(self, numbers: Indices) -> Any:
-        return self.recall(self.train_, numbers.tobytes())
+        return self.transform_(numbers.tobytes())
 
 
 def with_recalled_steps(pipeline: Pipeline, X: Any, n_splits: int) -> Pipeline:
@@ -122,17 +122,11 @@ def with_recalled_steps(pipeline: Pipeline, X: Any, n_splits: int) -> Pipeline:
         return _safe_indexing(X, np.frombuffer(numbers, np.int64))
 
     @lru_cache(n_splits)
-    def fitted(train: bytes) -> FittedSteps:
-        return FittedSteps.of(pipeline, rows(train), None, {})
+    def fitted(train: bytes) -> tuple[Any, Callable[[bytes], Any]]:
+        steps = FittedSteps.of(pipeline, rows(train), None, {})
+        return steps.X, cache(lambda test: steps.transform(rows(test)))
 
-    @lru_cache(n_splits)
-    def transformed(train: bytes, test: bytes) -> Any:
-        return fitted(train).transform(rows(test))
-
-    def recall(train: bytes, test: bytes | None) -> Any:
-        return fitted(train).X if test is None else transformed(train, test)
-
-    return Pipeline([(pipeline.steps[0][0], _Recalled(recall)), pipeline.steps[-1]])
+    return Pipeline([(pipeline.steps[0][0], _Recalled(fitted)), pipeline.steps[-1]])
 
 
 def only_standardises(pipeline: Pipeline) -> bool:

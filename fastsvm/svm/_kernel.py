@@ -1,13 +1,13 @@
 """What all kernel machines share: the steps of `fit`, and the text of their common arguments."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,9 +16,9 @@ from fastsvm._common import arguments as rules
 from fastsvm._common.arrays import Floats, Indices, Matrix, dense
 from fastsvm._common.control import Control
 from fastsvm._common.device import DEVICE, Device, on_host
-from fastsvm._estimator.base import Estimator, atomic, shared_arguments
-from fastsvm._estimator.certify import certify, controlled
-from fastsvm._estimator.inputs import check_arguments, check_X, check_X_y
+from fastsvm._estimator.base import CertifiedEstimator, shared_arguments
+from fastsvm._estimator.certify import certify
+from fastsvm._estimator.inputs import check_X, check_X_y
 from fastsvm._solvers.kernel.expansion import Expansion, as_support
 from fastsvm._solvers.kernel.frame import few_by_rows, resolve_gamma
 from fastsvm._solvers.kernel.functions import (
@@ -147,7 +147,7 @@ class _PlainArguments(KernelArguments):
     device: str = "cpu"
 
 
-class KernelEstimator(_PlainArguments, Estimator):
+class KernelEstimator(_PlainArguments, CertifiedEstimator):
     """A kernel machine. Its fitted state is an `Expansion`, beside the record of the fit.
 
     `_bounds` has each subproblem's bound on the coefficient of a row of weight 1, by which a warm
@@ -160,18 +160,7 @@ class KernelEstimator(_PlainArguments, Estimator):
     shape_fit_: tuple[int, ...]
     _bounds: Floats
     _growth = 1.0
-    _rules: ClassVar[Mapping[str, rules.Rule]] = KERNEL_RULES
-
-    @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on rows `X` with labels or targets `y`. A row of weight k counts as k copies."""
-        check_arguments(self, self._rules)
-        with controlled(self) as control:
-            self._fit(X, y, sample_weight, control)
-        return self
-
-    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, control: Control) -> None:
-        raise NotImplementedError
+    _rules = KERNEL_RULES
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from fastsvm._common.arguments import seed_of
+from fastsvm._common.arguments import given, seed_of
 from fastsvm._common.arrays import Floats, Labels
 from fastsvm._common.folds import FoldLoop, Visit
 from fastsvm._estimator.folds import Fold, Path
@@ -107,14 +108,13 @@ class _KernelPaths:
         units, store = self._programmes(model, solver, f, folds[f])
         steps = FoldPath(solver, units, np.sort(self.grid["C"])).steps()
 
-        def finish(step: Step) -> tuple[Any, float]:
-            model.C = step.C
-            return model, store(step)
-
-        last = None
+        # Sigmoids come from further fits, which C may bound even where it does not bound this one.
+        last, skips = None, loop.answers_only and not given(getattr(model, "probability", False))
         for step in itertools.takewhile(lambda step: not step.cut_short(), steps):
-            repeats = last is not None and step.repeats(last)
-            yield Visit(repeats, step.seconds, partial(finish, step))
+            model.C, began = step.C, time.perf_counter()
+            if not (repeats := skips and last is not None and step.repeats(last)):
+                gap = store(step)
+            yield Visit(None if repeats else model, gap, step.seconds + time.perf_counter() - began)
             last = step
 
 

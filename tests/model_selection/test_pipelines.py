@@ -369,6 +369,15 @@ def test_the_gammas_of_wide_rows_read_one_matrix_of_distances(model, monkeypatch
     assert (len(read), len({*map(id, read)})) == (4, 2)
 
 
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "accuracy"])
+def test_a_solution_that_c_no_longer_bounds_is_still_calibrated_at_each_c(scoring):
+    model, grid = SVC(probability=True, gamma=0.1, **TIGHT), {"C": np.geomspace(1, 100, 9)}
+    searches = [m.GridSearchCV(model, grid, cv=3, scoring=scoring) for m in (ours, theirs)]
+    results = [search.fit(*blobs(45, k=3, d=4, sep=2)).cv_results_ for search in searches]
+    assert_allclose(*(result["mean_test_score"] for result in results), atol=1e-7)
+    assert len(searches[0].best_estimator_.probA_) == 3
+
+
 def test_threads_and_processes_change_no_score(monkeypatch):
     grid = [GRID | {"model__gamma": [0.1, 1]}, {"model": [DecisionTreeClassifier(random_state=0)]}]
 

@@ -10,6 +10,8 @@ from sklearn import model_selection as theirs
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import f1_score, make_scorer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 from support import blobs
 
 from fastsvm import SVC, SVR, LinearSVC, NuSVC, NuSVR
@@ -162,3 +164,53 @@ def test_an_unbeaten_class_needs_only_its_own_pairs(model, monkeypatch):
     assert_array_equal(found, expected)
     assert 0.5 < np.mean(found == labels) < 1
     assert sum(solved) < 0.8 * 60 * 15
+
+
+def test_only_the_permutations_with_a_fold_that_lacks_a_class_get_plain_fits(monkeypatch):
+    labels, options = np.r_[2, Y[1:-1] > 0, 2], {"cv": theirs.KFold(3), "n_permutations": 9}
+    expected = theirs.permutation_test_score(SVC(**TIGHT), X, labels, **options)
+    rounds, score = [], theirs.cross_val_score
+    monkeypatch.setattr(
+        theirs, "cross_val_score", lambda *a, **k: rounds.append(1) or score(*a, **k)
+    )
+    found = ours.permutation_test_score(SVC(**TIGHT), X, labels, **options)
+    assert_allclose(np.hstack(found), np.hstack(expected))
+    assert 0 < len(rounds) < 10
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        (np.arange(48) < 36, np.arange(48) >= 36),
+        (np.arange(36), -np.arange(1, 13)),
+        (np.arange(40), np.arange(30, 48)),
+    ],
+    ids=["masks", "negative", "overlapping"],
+)
+@pytest.mark.parametrize("model", [SVR(**TIGHT), make_pipeline(MinMaxScaler(), SVR(**TIGHT))])
+def test_unusual_splits_give_scikit_learns_scores(model, split):
+    scores = [m.cross_val_score(model, X, REALS, cv=[split] * 3) for m in (ours, theirs)]
+    assert_allclose(*scores, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scoring": ["f1_macro", "f1_macro"]},
+        {"scoring": "best"},
+        {"cv": "five"},
+        {"n_jobs": 0},
+        {"verbose": -1},
+        {"error_score": "skip"},
+        {"params": 3},
+        {"groups": [0, 1]},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+def test_a_wrong_option_gets_scikit_learns_error(options):
+    with pytest.raises(ValueError) as expected:
+        theirs.cross_validate(SVC(), X, Y, **options)
+    with pytest.raises(expected.type) as found:
+        ours.cross_validate(SVC(), X, Y, **options)
+    assert str(found.value) == str(expected.value)

@@ -88,3 +88,10 @@ def test_no_fold_of_an_indefinite_kernel_starts_from_another_s_rows(kernel):
     ours = SVRCV(Cs=[100], gammas=[1], **arguments).fit(*wave())
     grid = GridSearchCV(SVR(gamma=1, **arguments), {"C": [100]}).fit(*wave())
     assert ours.best_score_ == pytest.approx(grid.best_score_)
+
+
+def test_folds_of_one_row_have_no_r2_so_the_middle_cell_is_taken():
+    X = np.arange(8.0)[:, None]
+    with pytest.warns(UserWarning, match="Every cell of SVRCV scores NaN"):
+        search = SVRCV(Cs=[1, 2, 3], gammas=[1], cv=8).fit(X, np.sin(X[:, 0]))
+    assert search.C_ == 2
