@@ -25,7 +25,7 @@ def draw_splits(cv: Any, X: Any, y: Any, groups: Any, codes: Indices | None) -> 
     """Return a splitter's splits. A classifier also gives `codes`, its labels as positions."""
     if type(cv) in (KFold, StratifiedKFold) and not cv.shuffle and groups is None:
         strata = np.zeros(len(y), np.int64) if type(cv) is KFold else codes
-        if strata is not None and np.bincount(strata).min() >= cv.n_splits:
+        if strata is not None and min(np.bincount(strata).tolist()) >= cv.n_splits:
             return stratified_splits(strata, cv.n_splits)
     return list(cv.split(X, y, groups=groups))
 

@@ -7,7 +7,7 @@ scorers, which scikit-learn's function then meets too, and reports in its own wa
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -251,8 +251,8 @@ def permutation_test_score(
         with suppress(Exception):
             folds = [fold for one in batch for fold in _folds_of(*one)]
             scores = _scored(resampler, scorer, folds)["test_score"]
-            ends = np.cumsum([len(splits) for *_, splits in batch])
-            return [part.mean() for part in np.split(scores, ends[:-1])]
+            edges = accumulate((len(splits) for *_, splits in batch), initial=0)
+            return [np.add.reduce(scores[a:b]) / (b - a) for a, b in pairwise(edges)]
         if len(batch) > 1:  # One fold that needs a plain fit should not cost all their sharing.
             return [mean for one in batch for mean in mean_scores([one])]
         ((labels, _, splits),) = batch
