@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastsvm._common.arrays import Floats, Indices
+from fastsvm._common.control import Status
 from fastsvm._solvers.kernel.pair_problems import PairFits
 from fastsvm._solvers.kernel.pairs import PairBatch
 from fastsvm._solvers.kernel.smo import Iterate, KernelSolver, Outcomes, Problems, row_bounds
@@ -63,6 +64,20 @@ def _parts(problems: Problems, iterate: Iterate) -> Floats:
     return np.minimum(np.maximum(iterate.coefficients[:, None], problems.lower), problems.upper)
 
 
+def _without_cancelling_parts(
+    solver: KernelSolver, problems: Problems, iterate: Iterate, first: Outcomes
+) -> tuple[Iterate, Outcomes]:
+    """Solve again, in one group, from each row's coefficient alone.
+
+    Parts that cancel hide a row's bounds, and their rounding can exceed the coefficients.
+    """
+    plain = iterate.scaled()._replace(beta=_parts(problems, iterate))
+    updates = max(solver.max_updates - int(first.updates[0]), min(solver.max_updates, 0))
+    one_group = problems._replace(group_sums=np.zeros((1, 2)), groups=None)
+    second = solver.solve(one_group, plain, updates)
+    return plain, replace(second, updates=first.updates + second.updates)
+
+
 class Tube:
     """The errors that cost nothing."""
 
@@ -80,7 +95,11 @@ class Tube:
     def solve(
         self, solver: KernelSolver, problems: Problems, iterate: Iterate
     ) -> tuple[Iterate, Outcomes]:
-        return iterate, solver.solve(problems, iterate)
+        """A start far larger than the solution can stall on parts that cancel."""
+        first = solver.solve(problems, iterate)
+        if first.status[0] == Status.STALLED and iterate.beta.all(axis=1).any():
+            return _without_cancelling_parts(solver, problems, iterate, first)
+        return iterate, first
 
 
 @dataclass
@@ -108,22 +127,12 @@ class NuTube(Tube):
     def solve(
         self, solver: KernelSolver, problems: Problems, iterate: Iterate
     ) -> tuple[Iterate, Outcomes]:
-        """Finish a tube of no width as a fixed one.
-
-        There the ν-form spends what is left of Σ|β| on parts that cancel. They hide a row's bounds,
-        and their rounding can exceed the coefficients.
-        """
+        """Finish a tube of no width as a fixed one: it spends Σ|β| on parts that cancel."""
         first, budget = solver.solve(problems, iterate), 2 * problems.group_sums[0, 0]
         if np.abs(iterate.coefficients).sum() >= budget * (1 - _SPENT) or solver.control.expired():
             return iterate, first
-        plain = iterate.scaled()._replace(beta=_parts(problems, iterate))
-        updates = max(solver.max_updates - int(first.updates[0]), min(solver.max_updates, 0))
-        second = solver.solve(
-            problems._replace(group_sums=np.zeros((1, 2)), groups=None), plain, updates
-        )
-        if np.abs(plain.coefficients).sum() > budget:
-            return iterate, first
-        return plain, replace(second, updates=first.updates + second.updates)
+        plain, second = _without_cancelling_parts(solver, problems, iterate, first)
+        return (iterate, first) if np.abs(plain.coefficients).sum() > budget else (plain, second)
 
 
 def tube_variables(targets: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:

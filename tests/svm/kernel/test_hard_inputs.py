@@ -30,6 +30,12 @@ def test_a_start_far_larger_than_the_solution_leaves_no_trace(kind, scale):
     assert_certified(model.fit(X * scale, y), X * scale, y)
 
 
+def test_a_start_that_leaves_parts_which_cancel_still_converges():
+    X, y = np.random.default_rng(142).normal(size=(12, 30)), np.arange(12) % 2
+    model = SVR(kernel="linear", C=1000, warm_start=True).fit(X * 1e-3, y)
+    assert_certified(model.fit(X * 1e8, y), X * 1e8, y)
+
+
 @pytest.mark.parametrize("search", [False, True])
 def test_with_no_free_coefficient_the_intercept_is_the_middle_of_its_interval(search):
     model = SVC(C=1e-3, gamma=0.5, class_weight="balanced")

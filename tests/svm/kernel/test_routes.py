@@ -113,3 +113,19 @@ def test_a_problem_that_clearly_suits_a_route_takes_it_unasked(shape, gamma, exp
     X = np.random.default_rng(0).random(shape)
     SVC(gamma=gamma).fit(X, np.arange(len(X)) % 2).predict(X)
     assert taken == expected
+
+
+@pytest.mark.parametrize("route", [Route.TILED, Route.NEARBY], ids=lambda route: route.name)
+@pytest.mark.parametrize("side", ["row", "vector"])
+def test_what_is_too_large_for_tiles_is_infinitely_far_from_the_rest(side, route, force):
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    model = SVC(gamma=1).fit(X, X[:, 0] > 0)
+    terms = rbf_kernel(X, model.support_vectors_, gamma=1) * model.dual_coef_
+    if side == "row":
+        X[7], terms[7] = 1e200, 0
+    else:
+        model.support_vectors_[7], terms[:, 7] = 1e200, 0
+    force(route)
+    expected = terms.sum(axis=1) + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-10)
+    np.testing.assert_array_equal(model.predict(X), expected > 0)
