@@ -19,6 +19,7 @@ stage_coverage() {
 [run]
 source = $PWD/fastsvm
 data_file = $PWD/build/coverage/python
+omit = *.pyx, *.pxi
 patch = subprocess
 disable_warnings = no-data-collected
 INI
