@@ -3,15 +3,18 @@
 import numpy as np
 import onnx_rows as rows
 import pytest
-from sklearn import decomposition, ensemble, feature_selection, linear_model, preprocessing, svm
+from sklearn import decomposition, ensemble, feature_selection, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline, make_union
+from sklearn.tree import DecisionTreeClassifier
 from support import SEED
 
 import fastsvm
@@ -38,6 +41,13 @@ class Draw:
             preprocessing.MinMaxScaler(clip=self.flag()),
             preprocessing.RobustScaler(),
             preprocessing.PowerTransformer(),
+            preprocessing.QuantileTransformer(
+                n_quantiles=20, output_distribution=self.one("uniform", "normal")
+            ),
+            make_pipeline(
+                preprocessing.StandardScaler(),
+                preprocessing.KBinsDiscretizer(4, encode=self.one("ordinal", "onehot-dense")),
+            ),
         )
 
     def numbers(self):
@@ -47,14 +57,14 @@ class Draw:
         )
 
     def features(self, target):
-        judge = LinearSVC() if "classes" in target else linear_model.Ridge()
+        judge = LinearSVC() if "classes" in target else Ridge()
         return self.one(
             "passthrough",
             decomposition.PCA(2, whiten=self.flag()),
             feature_selection.VarianceThreshold(),
             feature_selection.RFE(judge, n_features_to_select=3, step=0.5),
             preprocessing.Normalizer(self.one("l1", "l2", "max")),
-            make_union(decomposition.TruncatedSVD(2), preprocessing.MaxAbsScaler()),
+            make_union(decomposition.TruncatedSVD(2), preprocessing.Binarizer(threshold=0.3)),
         )
 
     def categories(self):
@@ -119,8 +129,11 @@ class Draw:
             return self.one(
                 self.calibrated(), SVC(), LinearSVC(), fastsvm.LeastSquaresClassifier(alpha=1)
             )
-        inner, theirs = self.classifier(depth - 1), linear_model.LogisticRegression()
-        soft = [("a", self.calibrated()), ("b", self.one(theirs, self.calibrated()))]
+        inner, tree = (
+            self.classifier(depth - 1),
+            DecisionTreeClassifier(max_depth=3, random_state=0),
+        )
+        soft = [("a", self.calibrated()), ("b", self.one(tree, self.calibrated()))]
         return self.one(
             make_pipeline(preprocessing.MaxAbsScaler(), inner),
             GridSearchCV(inner, {}, cv=2),
@@ -142,7 +155,7 @@ class Draw:
     def predictor(self):
         """Return a model, and the kind of its target."""
         regressor, members = self.one(SVR(), LinearSVR()), [("a", SVR()), ("b", LinearSVR())]
-        voters = [("a", self.classifier(0)), ("b", svm.LinearSVC()), ("c", self.classifier(0))]
+        voters = [("a", self.classifier(0)), ("b", GaussianNB()), ("c", self.classifier(0))]
         return self.one(
             *[(self.classifier(self.one(1, 2)), "two classes") for _ in range(3)],
             *[(self.classifier(self.one(1, 2)), "three classes") for _ in range(4)],

@@ -4,6 +4,7 @@ import numpy as np
 import onnx_rows as rows
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from sklearn import ensemble, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -94,8 +95,12 @@ def test_a_step_is_named_with_what_holds_it(holder, step, message):
         (KNeighborsClassifier(), "step KNeighborsClassifier .* none of the predictors"),
         (svm.SVC(probability=True), "step SVC .* probability=True"),
         (
-            make_pipeline(PCA(), OneHotEncoder(handle_unknown="ignore"), SVC()),
-            "step OneHotEncoder .* up to rounding",
+            ensemble.GradientBoostingClassifier(loss="exponential", n_estimators=2),
+            "loss='exponential'",
+        ),
+        (
+            make_pipeline(PCA(), preprocessing.KBinsDiscretizer(), SVC()),
+            "step KBinsDiscretizer .* up to rounding",
         ),
         (
             before_svc(make_union(SimpleImputer(copy=False), MissingIndicator(features="all"))),
@@ -164,29 +169,18 @@ def test_a_selector_may_keep_no_column_only_beside_other_columns():
         to_onnx(SelectKBest(k=0).fit(X, y), X)
 
 
-def test_a_stack_of_several_labels_is_refused():
+def test_sparse_quantiles_are_refused():
+    X, y = blobs()
+    X = sp.csr_matrix(np.abs(X))
+    with pytest.raises(ValueError, match=r"step QuantileTransformer .* sparse"):
+        to_onnx(before_svc(preprocessing.QuantileTransformer()).fit(X, y), X)
+
+
+def test_a_forest_of_several_labels_is_refused():
     X, _ = blobs()
-    member = OneVsRestClassifier(LinearSVC())
-    stack = ensemble.StackingClassifier([("a", member)], member, cv=2).fit(X, 1 * (X > 1))
-    with pytest.raises(ValueError, match=r"step StackingClassifier .* several columns"):
-        to_onnx(stack, X)
+    with pytest.raises(ValueError, match=r"step RandomForestClassifier .* several columns"):
+        to_onnx(ensemble.RandomForestClassifier(2).fit(X, X > 1), X)
 
-
-def test_skl2onnx_takes_what_a_refusal_sends_to_it():
-    X, y = blobs(k=3, sep=1)
-    X = X.astype(np.float32)
-    members = [
-        ("a", SVC(probability=True)),
-        ("b", ensemble.RandomForestClassifier(3, random_state=0)),
-    ]
-    voting = ensemble.VotingClassifier(members, voting="soft", flatten_transform=False)
-    model = make_pipeline(preprocessing.Binarizer(), voting)
-    with pytest.raises(ValueError, match=r"step Binarizer .* register_onnx_converters"):
-        to_onnx(model.fit(X, y), X)
-    graph = rows.registered_skl2onnx().to_onnx(
-        model, X, options={id(voting): {"zipmap": False}}, target_opset=18
-    )
-    rows.assert_close(rows.run(graph, X)[1], model.predict_proba(X), 1e-5)
 
 
 @pytest.mark.parametrize("encoder", [OneHotEncoder(), preprocessing.OrdinalEncoder()])

@@ -35,7 +35,7 @@ LISTED = {
 # How many mixable arguments one case tries.
 MIX = 8
 # Arguments whose effect depends on the type of the rows or the number of classes.
-BY_FORM = {"method", "missing_values", "handle_unknown", "loss"}
+BY_FORM = {"method", "missing_values", "handle_unknown", "output_distribution", "loss"}
 
 
 def values_of(kind, rule, name):
@@ -80,8 +80,13 @@ def inputs(step, rng):
         return category_inputs(step, rng)
     if hasattr(step, "missing_values"):
         return missing_inputs(step, rng)
-    if name == "TfidfTransformer":
+    if getattr(step, "binarize", 0) is None:
+        return [rows.counts(rng).map(np.sign)]
+    if name in ("TfidfTransformer", "MultinomialNB", "ComplementNB", "BernoulliNB"):
         return [rows.counts(rng), rows.counts(rng).map(sp.csr_matrix)]
+    if name == "KernelCenterer":
+        plain = rows.numbers(rng)
+        return [plain.map(lambda X: X @ plain.train.T)]
     if getattr(step, "method", None) == "box-cox":
         return [rows.positive(rng)]
     return numeric_inputs(step, rng)
@@ -113,13 +118,13 @@ def missing_inputs(step, rng):
 
 def numeric_inputs(step, rng):
     plain, takes = rows.numbers(rng), get_tags(step).input_tags
-    if not re.search("Scaler|Power|Variance", type(step).__name__):
+    if not re.search("Scaler|Power|Quantile|Bin|Tree|Forest|Variance", type(step).__name__):
         plain = plain.map(lambda X: (X - [0, 200, 0, 0, 0]) / [1, 30, 1, 2, 2])
     yield plain
     yield plain.map(lambda X: X.astype(np.float32))
     if takes.allow_nan and not any(name.startswith("estimator") for name in defaults(type(step))):
         yield rows.with_holes(rng, plain)
-    if takes.sparse and type(step).__name__ != "FunctionTransformer":
+    if takes.sparse and type(step).__name__ not in ("QuantileTransformer", "FunctionTransformer"):
         yield rows.counts(rng).map(sp.csr_matrix)
 
 
@@ -131,11 +136,13 @@ def targets(step):
         return ["many labels", "tags"]
     if name == "OneVsRestClassifier":
         return ["three classes", "two classes", "tags"]
-    if is_regressor(step):
+    if is_regressor(step) or getattr(step, "target_type", None) == "continuous":
         return ["values", "many values"] if get_tags(step).target_tags.multi_output else ["values"]
     if "Threshold" in name or getattr(step, "solver", None) == "liblinear":
         return ["two classes"]
-    if is_classifier(step):
+    if name == "MLPClassifier" and step.early_stopping:  # In 1.6 that fails on labels of text.
+        return ["two classes"]
+    if is_classifier(step) or name == "TargetEncoder":
         return ["three classes", "two classes"]
     return ["three classes"]
 

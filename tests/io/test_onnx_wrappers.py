@@ -182,11 +182,12 @@ def test_the_wrappers_outputs_keep_their_names():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), RobustScaler()])
-def test_an_encoder_after_a_scaler_sees_the_same_bits(scaler, dtype):
+def test_a_threshold_after_a_scaler_sees_the_same_bits(scaler, dtype):
+    """The trees cut halfway between the even numbers, exactly where the odd ones lie."""
     rng = np.random.default_rng(0)
-    X = (rng.integers(0, 40, (200, 3)) + 1001).astype(dtype)
-    model = make_pipeline(scaler, OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
-    rows.assert_exports(model.fit(X, rng.integers(3, size=200)), X, X + 1)
+    X = (2 * rng.integers(0, 40, (200, 3)) + 1001).astype(dtype)
+    forest = ensemble.RandomForestClassifier(4, random_state=0)
+    rows.assert_exports(make_pipeline(scaler, forest).fit(X, rng.integers(3, size=200)), X, X + 1)
 
 
 def test_columns_are_found_by_name_wherever_the_sample_has_them():

@@ -4,13 +4,14 @@ from typing import Any
 
 from fastsvm.io._onnx import (  # noqa: F401
     categories,
+    classical,
     composites,
     ensembles,
     estimators,
     multiclass,
-    namesakes,
     numeric,
     text,
+    trees,
 )
 from fastsvm.io._onnx.graph import STRING
 from fastsvm.io._onnx.proved import predict, transform

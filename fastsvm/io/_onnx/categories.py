@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from fastsvm.io._onnx.graph import Graph
 from fastsvm.io._onnx.proved import TRANSFORMERS, proved
@@ -177,4 +177,19 @@ def _ordinal(graph: Graph, step: Any, rows: Table) -> str:
             codes = np.r_[codes, step.unknown_value]
         codes = codes.astype(step.dtype)[:, None].astype(float)
         blocks.append(_look_up(graph, codes, _category(graph, rows, column, categories)))
+    return graph.stack(blocks)
+
+
+@proved(
+    TRANSFORMERS,
+    TargetEncoder,
+    free="categories target_type smooth cv shuffle random_state",
+    exact=True,
+)
+def _target(graph: Graph, step: Any, rows: Table) -> str:
+    means, blocks = np.atleast_1d(step.target_mean_), []
+    for column, categories in enumerate(step.categories_):
+        encodings = step.encodings_[column * len(means) : (column + 1) * len(means)]
+        table = np.vstack([np.column_stack(encodings), means])
+        blocks.append(graph.op("Gather", table, _category(graph, rows, column, categories)))
     return graph.stack(blocks)

@@ -1,5 +1,6 @@
 """Steps that arrange other steps or choose columns: pipelines, unions, searches and selectors."""
 
+from collections import UserList
 from typing import Any
 
 import numpy as np
@@ -95,18 +96,28 @@ def _by_column(graph: Graph, step: Any, rows: Table) -> list[Block]:
     for name, branch, columns in step.transformers_:
         span = step.output_indices_[name]
         if span.stop > span.start:
-            part = rows.take(_positions(step, name, columns, rows.sample))
+            part = rows.take(_positions(step, columns, rows.sample))
             is_view = not isinstance(columns, list)
             blocks += _branch(graph, step, name, branch, part._replace(shared=is_view))
     return blocks
 
 
-def _positions(step: Any, name: str, columns: Any, sample: Any) -> Any:
+def _positions(step: Any, columns: Any, sample: Any) -> Any:
     """Return the places in the sample of a ColumnTransformer's columns, which may have moved."""
-    places = list(step._transformer_to_input_indices[name])
-    if hasattr(step, "feature_names_in_") and hasattr(sample, "columns"):
-        places = [list(sample.columns).index(step.feature_names_in_[j]) for j in places]
-    return places[0] if np.isscalar(columns) else places
+    names = list(getattr(step, "feature_names_in_", ()))
+    if isinstance(columns, UserList):  # The remainder, which warns if it is read as a list.
+        columns = columns.data
+    if isinstance(columns, slice):
+        start, stop = columns.start, columns.stop
+        start = names.index(start) if isinstance(start, str) else start
+        stop = names.index(stop) + 1 if isinstance(stop, str) else stop
+        columns = slice(start, stop, columns.step)
+    elif np.asarray(columns).dtype.kind in "UO":
+        columns = np.vectorize(names.index)(columns)
+    fitted = np.arange(step.n_features_in_)[columns]
+    if names and hasattr(sample, "columns"):
+        fitted = np.vectorize(list(sample.columns).index)(np.array(names, object)[fitted])
+    return fitted.tolist()
 
 
 @proved(

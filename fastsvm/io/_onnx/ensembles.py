@@ -82,8 +82,7 @@ def _bagged_labels(graph: Graph, step: Any, rows: Table) -> Prediction:
     stack_method=("predict_proba", "decision_function", "predict"),
 )
 def _stack(graph: Graph, step: Any, rows: Table) -> Prediction:
-    if np.ndim(rows.call(step.predict)) > 1:
-        raise ValueError("it was fitted on a y of several columns. Use MultiOutputClassifier.")
+    require_one_target(step, rows)
     columns = []
     for member, method in zip(step.estimators_, step.stack_method_, strict=True):
         result = predict(member, rows)
@@ -104,6 +103,11 @@ def _stack(graph: Graph, step: Any, rows: Table) -> Prediction:
     final = predict(step.final_estimator_, Table(graph, [features], sample))
     classes = None if final.classes is None else step.classes_[final.classes]
     return final._replace(classes=classes, plain_scores=False)
+
+
+def require_one_target(step: Any, rows: Table) -> None:
+    if hasattr(step, "classes_") and np.ndim(rows.call(step.predict)) > 1:
+        raise ValueError("it was fitted on a y of several columns. Use MultiOutputClassifier.")
 
 
 @proved(PREDICTORS, ensemble.AdaBoostClassifier, free=_BOOSTING)

@@ -107,14 +107,31 @@ class Graph:
             default_int64=len(keys),
         )
 
+    def search(self, x: str, edges: Sequence[Any]) -> str:
+        """Count, by bisection, how many of its column's sorted `edges` each value has reached."""
+        size = 1 << max(1, *map(len, edges)).bit_length()
+        flat, starts = _joined(edges, size)
+        table, position = self.constant(flat), self.constant(starts)
+        while size > 1:
+            size //= 2
+            edge = self.op("Gather", table, self.op("Add", position, size - 1))
+            reached = self.op("Cast", self.op("LessOrEqual", edge, x), to=INT64)
+            position = self.op("Add", position, self.op("Mul", reached, size))
+        return self.op("Sub", position, starts)
+
     def interpolate(self, x: str, knots: Any, values: Any) -> str:
-        """Apply `numpy.interp` to a column. The knots increase strictly."""
-        knots, values = np.asarray(knots, float), np.asarray(values, float)
-        slopes = np.r_[0, np.diff(values) / np.diff(knots), 0]
-        piece = self.sum(self.op("Cast", self.op("GreaterOrEqual", x, knots), to=INT64))
+        """Apply `numpy.interp` to each column, with that column's knots and values."""
+        lefts, levels, slopes = [], [], []
+        for at, value in zip(knots, values, strict=True):
+            at, value = np.asarray(at, float), np.asarray(value, float)
+            runs = np.diff(at)
+            lefts.append(np.r_[at[0], at])
+            levels.append(np.r_[value[0], value])
+            slopes.append(np.r_[0, np.diff(value) / np.where(runs > 0, runs, np.inf), 0])
+        size = max(map(len, lefts))
+        piece = self.op("Add", self.search(x, knots), size * np.arange(len(knots)))
         left, level, slope = (
-            self.op("Gather", table, piece)
-            for table in (np.r_[knots[0], knots], np.r_[values[0], values], slopes)
+            self.op("Gather", _joined(table, size)[0], piece) for table in (lefts, levels, slopes)
         )
         return self.op("Add", self.op("Mul", slope, self.op("Sub", x, left)), level)
 
@@ -126,6 +143,10 @@ class Graph:
 
     def normalised(self, x: str) -> str:
         return self.op("Div", x, self.sum(x))
+
+    def shares(self, x: str, k: int) -> str:
+        """Make each row of k columns sum to one. A row of zeros is shared evenly."""
+        return self.op("Where", self.op("Equal", self.sum(x), 0.0), 1 / k, self.normalised(x))
 
     def argmax(self, x: str) -> str:
         return self.op("ArgMax", x, axis=1, keepdims=0)
@@ -196,6 +217,14 @@ class Graph:
 def _described(names: list[str], forms: list[Any]) -> list[Any]:
     pairs = zip(names, forms, strict=True)
     return [helper.make_tensor_value_info(name, *form) for name, form in pairs]
+
+
+def _joined(rows: Sequence[Any], size: int) -> tuple[Any, Any]:
+    """Return the rows end to end, each padded with NaN to `size`, and where each starts."""
+    table = np.full((len(rows), size), np.nan)
+    for padded, row in zip(table, rows, strict=True):
+        padded[: len(row)] = row
+    return table.ravel(), size * np.arange(len(rows))
 
 
 def compact_form(matrix: Any) -> Any:

@@ -135,20 +135,16 @@ def _calibrated_by_class(graph: Graph, fold: Any, result: Prediction) -> str:
     else:
         scores = graph.columns(result.of(_response(fold.estimator)), np.arange(len(maps)))
     if fold.method == "isotonic":
-        scores = graph.rounded(scores, maps[0].X_thresholds_.dtype)
-        curves = [
-            graph.interpolate(graph.columns(scores, [j]), curve.X_thresholds_, curve.y_thresholds_)
-            for j, curve in enumerate(maps)
-        ]
-        shares = graph.stack(curves)
+        knots = [curve.X_thresholds_ for curve in maps]
+        scores = graph.rounded(scores, knots[0].dtype)
+        shares = graph.interpolate(scores, knots, [curve.y_thresholds_ for curve in maps])
     else:
         slopes, offsets = np.array([(curve.a_, curve.b_) for curve in maps], float).T
         shares = graph.sigmoid(graph.op("Sub", graph.op("Mul", scores, -slopes), offsets))
     if k == 2:
         return graph.stack([graph.op("Sub", 1.0, shares), shares])
     shares = graph.place(shares, np.searchsorted(fold.classes, result.classes)[: len(maps)], k)
-    unclaimed = graph.op("Equal", graph.sum(shares), 0.0)
-    return graph.op("Where", unclaimed, 1 / k, graph.normalised(shares))
+    return graph.shares(shares, k)
 
 
 _RESPONSES = "predict_proba", "decision_function"

@@ -127,10 +127,7 @@ def _rule(rules: dict[type, Rule], step: Any, rows: Table) -> Rule:
                 f"a subclass may compute anything. Use {base.__module__}.{base.__name__} itself."
             )
         role = "transformers" if rules is TRANSFORMERS else "predictors"
-        raise ValueError(
-            f"it is none of the {role} that the guide to deployment lists. If skl2onnx knows it, "
-            "call register_onnx_converters() and then skl2onnx.to_onnx."
-        )
+        raise ValueError(f"it is none of the {role} that the guide to deployment lists.")
     rule = rules[kind]
     for name, default in defaults(kind).items():
         if name in rule.free:
