@@ -7,8 +7,10 @@ from awkward_rows import assert_solved, partly_separable, scaled_cancer, visits,
 from cluster_support import chunked
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
-from support import PATIENCE
+from support import PATIENCE, blobs
 
+import fastsvm
+from fastsvm._core import solvers
 from fastsvm.dask import LinearSVC, LogisticRegression
 from fastsvm.svm import l1_min_c
 
@@ -64,3 +66,15 @@ def test_nothing_is_certified_where_no_optimum_exists(data):
     with pytest.warns(ConvergenceWarning):
         model = fitted(LogisticRegression(C=np.inf, max_iter=100), *data)
     assert not model.converged_
+
+
+@pytest.mark.slow
+def test_an_l1_fit_with_too_many_weights_for_a_formed_hessian_finds_the_optimum():
+    X, y = blobs(200, k=20, d=120, sep=0.5)
+    arguments = {"l1_ratio": 0.01, "C": 0.05}
+    model = fitted(LogisticRegression(**arguments), X, y)
+    assert np.count_nonzero(model.coef_) > solvers.MOST_FACTORISED
+    assert model.converged_
+    best = fastsvm.LogisticRegression(**arguments, solver="lbfgs", tol=1e-7).fit(X, y)
+    np.testing.assert_allclose(model.objective_, best.objective_, rtol=1e-4)
+    np.testing.assert_allclose(model.coef_, best.coef_, atol=2e-3)

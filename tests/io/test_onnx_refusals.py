@@ -182,7 +182,6 @@ def test_a_forest_of_several_labels_is_refused():
         to_onnx(ensemble.RandomForestClassifier(2).fit(X, X > 1), X)
 
 
-
 @pytest.mark.parametrize("encoder", [OneHotEncoder(), preprocessing.OrdinalEncoder()])
 @pytest.mark.parametrize("values", [["red", "tan", "sky"], [1.0, 2.0, 3.0]])
 def test_a_graph_raises_on_an_unknown_category_as_its_model_does(encoder, values):

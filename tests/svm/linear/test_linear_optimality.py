@@ -162,3 +162,12 @@ def test_two_class_crammer_singer_reports_the_objective_of_its_one_row_of_weight
     X = X + 4e6
     model = machine("crammer_singer", tol=1e-2).fit(X, y)
     np.testing.assert_allclose(model.objective_, objectives(model, X, y), rtol=1e-8)
+
+
+def test_crammer_singer_on_sparse_rows_of_many_classes_matches_scikit_learn():
+    X, y = blobs(120, k=12, d=400, sep=0.3)
+    X[np.abs(X) < 1.5] = 0
+    model = LinearSVC(multi_class="crammer_singer", C=0.01, tol=1e-6).fit(sp.csr_array(X), y)
+    peer = svm.LinearSVC(multi_class="crammer_singer", C=0.01, tol=1e-5, random_state=0).fit(X, y)
+    assert model.solver_ == "dual_cd"
+    np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-4)
