@@ -12,9 +12,11 @@ from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 
 from fastsvm.io._onnx import kernels
 from fastsvm.io._onnx.graph import INT64, Graph
-from fastsvm.io._onnx.numeric import unit_rows
+from fastsvm.io._onnx.numeric import SKLEARN_VERSION, unit_rows
 from fastsvm.io._onnx.proved import PREDICTORS, Prediction, predict, proved
 from fastsvm.io._onnx.table import Table
+
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def _response(member: Any) -> str:
@@ -119,9 +121,26 @@ def _calibrated(graph: Graph, step: Any, rows: Table) -> Prediction:
     return Prediction(graph.argmax(probabilities), step.classes_, probabilities)
 
 
+def _uncalibrated(graph: Graph, fold: Any, result: Prediction) -> tuple[str, bool]:
+    """Return what a fold's calibrators are given, and whether those are probabilities."""
+    if SKLEARN_VERSION < (1, 10) or not hasattr(fold.estimator, "predict_proba"):
+        response = _response(fold.estimator)
+        return result.of(response), response == "predict_proba"
+    shares = result.of("predict_proba")
+    if fold.method == "isotonic":
+        return shares, True
+    shares = graph.clip(shares, _EPSILON, 1 - _EPSILON)
+    if fold.method == "sigmoid":
+        shares = graph.op("Div", shares, graph.op("Sub", 1.0, shares))
+    logits = graph.op("Log", shares)
+    if len(result.classes) == 2 and fold.method == "temperature":
+        return graph.op("MatMul", logits, [[-0.5], [0.5]]), False
+    return graph.columns(logits, [1]) if len(result.classes) == 2 else logits, False
+
+
 def _tempered(graph: Graph, fold: Any, result: Prediction) -> str:
-    logits = result.of(_response(fold.estimator))
-    if _response(fold.estimator) == "predict_proba":
+    logits, are_probabilities = _uncalibrated(graph, fold, result)
+    if are_probabilities:
         logits = graph.op("Log", graph.op("Add", logits, 1e-12))
     elif len(fold.classes) == 2:
         logits = graph.op("Mul", logits, [-1.0, 1.0])
@@ -130,10 +149,11 @@ def _tempered(graph: Graph, fold: Any, result: Prediction) -> str:
 
 def _calibrated_by_class(graph: Graph, fold: Any, result: Prediction) -> str:
     maps, k = fold.calibrators, len(fold.classes)
-    if len(result.classes) == 2:
-        scores = _confidence(graph, fold.estimator, result)[0]
-    else:
-        scores = graph.columns(result.of(_response(fold.estimator)), np.arange(len(maps)))
+    scores, are_probabilities = _uncalibrated(graph, fold, result)
+    if len(result.classes) > 2:
+        scores = graph.columns(scores, np.arange(len(maps)))
+    elif are_probabilities:
+        scores = graph.columns(scores, [1])
     if fold.method == "isotonic":
         knots = [curve.X_thresholds_ for curve in maps]
         scores = graph.rounded(scores, knots[0].dtype)
