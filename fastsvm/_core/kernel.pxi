@@ -6,6 +6,8 @@ from libcpp.memory cimport unique_ptr
 from libcpp.vector cimport vector
 
 
+# Take a C++ enum class from Python as an int. Outside the limited API, as in a free-threaded
+# build, Cython's own conversion does not compile.
 cdef extern from "kernel/route.hpp" namespace "fastsvm" nogil:
     cpdef enum Route:
         AUTO "fastsvm::Route::kAuto"
@@ -197,10 +199,10 @@ cdef KernelFunction function_of(function, frame) except *:
     return out
 
 
-def describe_metric(KernelKind kind):
+def describe_metric(int kind):
     """Say what a kernel is a function of. See `KernelFunction` in csrc/kernel/function.hpp."""
     cdef KernelFunction core
-    core.kind = kind
+    core.kind = <KernelKind>kind
     return {"by_distance": core.by_distance(), "from_dots": core.from_dots()}
 
 
@@ -304,7 +306,7 @@ cdef SmoOptions smo_options(settings) except *:
     options.exact_objective = settings.exact_objective
     options.exact_gap = settings.exact_gap
     options.assumed_cache_bytes = settings.assumed_cache_bytes
-    options.route = settings.route
+    options.route = <Route><int>settings.route
     return options
 
 

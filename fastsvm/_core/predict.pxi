@@ -27,7 +27,7 @@ cdef extern from "predict/weights.hpp" namespace "fastsvm" nogil:
     bool score "fastsvm::linear_scores"(Matrix&, Matrix&, const double*, double*, Limits) except +
 
 
-def kernel_predict(expansion, X, out, frame, Route route, control):
+def kernel_predict(expansion, X, out, frame, int route, control):
     """Fill `out` with decisions if it is 2-D, else with winners. Return the route taken."""
     cdef Loans loans = Loans()
     cdef KernelModel model
@@ -58,8 +58,8 @@ def kernel_predict(expansion, X, out, frame, Route route, control):
     if not model.support.indptr:
         loans.reals(support, model.support.rows * model.support.cols)
     with nogil:
-        route = predict(model, rows, answers, route, limits)
-    return <int>route
+        route = <int>predict(model, rows, answers, <Route>route, limits)
+    return route
 
 
 def pair_winners(decisions, Index classes, double orientation, out):

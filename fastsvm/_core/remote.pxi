@@ -138,10 +138,10 @@ cdef class RemoteShard:
         self.core.get().select_working_set(unpacked(stale), size, chosen)
         return chosen
 
-    def audit(self, Action action, whole):
+    def audit(self, int action, whole):
         cdef ShardReport report = unpacked(whole)
         with nogil:
-            report = self.core.get().audit(action, report)
+            report = self.core.get().audit(<Action>action, report)
         return packed(report)
 
 
