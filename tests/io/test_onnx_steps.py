@@ -142,6 +142,8 @@ def targets(step):
         return ["two classes"]
     if name == "MLPClassifier" and step.early_stopping:  # In 1.6 that fails on labels of text.
         return ["two classes"]
+    if name == "NeighborhoodComponentsAnalysis":  # So does this in 1.10.
+        return ["two classes"]
     if is_classifier(step) or name == "TargetEncoder":
         return ["three classes", "two classes"]
     return ["three classes"]

@@ -168,6 +168,7 @@ def test_crammer_singer_on_sparse_rows_of_many_classes_matches_scikit_learn():
     X, y = blobs(120, k=12, d=400, sep=0.3)
     X[np.abs(X) < 1.5] = 0
     model = LinearSVC(multi_class="crammer_singer", C=0.01, tol=1e-6).fit(sp.csr_array(X), y)
-    peer = svm.LinearSVC(multi_class="crammer_singer", C=0.01, tol=1e-5, random_state=0).fit(X, y)
+    peer = svm.LinearSVC(multi_class="crammer_singer", C=0.01, tol=1e-5, random_state=0)
+    peer.set_params(max_iter=100_000).fit(X, y)
     assert model.solver_ == "dual_cd"
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-4)
