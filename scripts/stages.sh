@@ -62,7 +62,7 @@ run_sanitized_tests() {
     # Python is not instrumented, so the runtime has to come first, and must find the C++ library
     # to intercept exceptions. Python frees little at exit; the programs look for leaks.
     # The tests left out measure or cap the process's memory, of which the runtime takes plenty.
-    PYTEST_ADDOPTS="-k 'not (leak_no_memory or address_space_cap or bounds_the_memory)'" \
+    PYTEST_ADDOPTS="-k 'not (leak_no_memory or address_space_cap or bounds_the_memory or not_copied)'" \
         LD_PRELOAD="$(clang++ -print-file-name="libclang_rt.asan-$(uname -m).so") libstdc++.so.6" \
         ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 run_tests "$@"
 }
