@@ -103,10 +103,9 @@ class Design:
         n, d, entries = self.core.n_rows, self.n_columns, max(self.n_entries, 1)
         unknowns, smooth = d * problem.n_scores, problem.loss not in KINKED
         factorised = unknowns <= solvers.MOST_FACTORISED
+        # No row of a likelihood is ever shrunk, so only passes that miss the cache favour descent.
         if problem.loss in LIKELIHOOD and (factorised or not self._sparse):
-            return (
-                0  # No row is ever shrunk, so only the passes that miss the cache favour descent.
-            )
+            return 0
         if smooth and not self._sparse and n >= _TALL * unknowns:
             return 0
         steps = _SMOOTH_STEPS if smooth else _KINKED_STEPS
@@ -114,5 +113,7 @@ class Design:
         if factorised:
             hessian = min(entries**2 / n, n * d * d / _BLOCKED_SPEED)
             factorising = steps * unknowns**3 / 3 / _BLOCKED_SPEED
-            passes = (steps / 2 + (hessian + factorising) / entries) / problem.n_scores
+            exact = (steps / 2 + (hessian + factorising) / entries) / problem.n_scores
+            # On a smooth loss Newton's method factorises only where that is quicker.
+            passes = min(passes, exact) if smooth else exact
         return min(round(passes), (options.max_iter + 1) // 2) if passes >= _FEWEST_PASSES else 0
